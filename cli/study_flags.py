@@ -60,6 +60,8 @@ def takes_study(command: Callable[..., None]) -> Callable[..., None]:
         percents = "%" in overrides.get("reference", "")
         if "reference" in overrides:
             overrides["reference"] = _reference(overrides["reference"])
+        if "q" in overrides:
+            overrides["q"] = _levels(overrides["q"])
         if "range" in overrides:
             overrides["range"] = list(map(_end, overrides["range"]))
         mark = decimal_mark(decimal)
@@ -101,6 +103,12 @@ def _reference(text: str) -> Path | list[float]:
     from fewbits.inputs.tables.probabilities import parse_probabilities
 
     return parse_probabilities(text, "reference")
+
+
+def _levels(texts: list[str]) -> str | list[str]:
+    """`0.5,0.95` is two quantiles. `0,5` has no point, so its comma may be a decimal mark, and it stays whole."""
+    levels = [level for text in texts for level in (text.split(",") if "." in text else [text])]
+    return levels if len(levels) > 1 else levels[0]
 
 
 def _end(text: str) -> float:

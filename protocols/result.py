@@ -10,7 +10,7 @@ from fewbits.protocols.base.arrays import Array, Floats
 from fewbits.protocols.base.models import Model
 from fewbits.protocols.base.text import Label
 
-ARRAYS = ("estimate", "unbiased", "low", "high", "truth")
+ARRAYS = ("estimate", "unbiased", "stderr", "low", "high", "cdf", "cdf_low", "cdf_high", "truth")
 # Every version stores these wherever they apply. An older result may lack any other field, so add no new one here.
 ALWAYS_STORED = {"task", "protocol", "model", "rounds", "users", "bits", "epsilon", "alpha", "q", "labels", "estimate"}
 ALWAYS_STORED |= {"low", "high", "pvalue", "reject", "traffic", "seconds", "notes"}
@@ -72,16 +72,19 @@ class Measured:
 class ResultData:
     """Fields that do not apply are None. docs/study.md describes each.
 
-    Results are equal where they say the same, however long each took, whatever carried it, and however its
+    Results are equal where they say the same, whenever each ran, whatever carried it, and however it and its
     columns were named.
     """
 
+    name: str | None = None
     task: str
     protocol: str
     model: Model
     rounds: int
     columns: tuple[str, ...] | None = None
     measured: Measured | None = None
+    opened: str | None = None
+    ended: str | None = None
     users: int
     response: Response | None = None
     skipped: int | None = None
@@ -89,15 +92,21 @@ class ResultData:
     bits: int
     epsilon: float | None
     alpha: float
-    q: float | None = None
+    q: float | tuple[float, ...] | None = None
     labels: Sequence[Label] | None = None
     estimate: Array | float | None = None
     unbiased: Floats | float | None = None
+    stderr: Floats | float | None = None
     low: Floats | float | None = None
     high: Floats | float | None = None
+    cdf: Floats | None = None
+    cdf_low: Floats | None = None
+    cdf_high: Floats | None = None
     truth: Floats | float | None = None
     pvalue: float | None = None
     reject: bool | None = None
+    detectable: float | None = None
+    groups: Mapping[str, Self] | None = None
     traffic: Traffic
     seconds: float
     notes: tuple[str, ...] = ()
@@ -119,14 +128,17 @@ class ResultData:
         for name, kind in (("traffic", Traffic), ("response", Response), ("measured", Measured)):
             if given[name] is not None:
                 given[name] = kind(**{key: _frozen(value) for key, value in _known(kind, given[name]).items()})
-        given |= {"columns": _frozen(given["columns"]), "notes": tuple(given.get("notes", ()))}
+        if given["groups"] is not None:
+            given["groups"] = {name: cls.from_dict(group) for name, group in given["groups"].items()}
+        given |= {name: _frozen(given[name]) for name in ("columns", "q", "notes") if name in given}
         return cls(**given)
 
     def __eq__(self, other: object) -> bool:
         return self._content() == other._content() if isinstance(other, ResultData) else NotImplemented
 
     def _content(self) -> dict[str, Any]:
-        return self.to_dict() | {"seconds": None, "columns": None, "traffic": self.traffic.payload_bits}
+        incidental = dict.fromkeys(("name", "columns", "opened", "ended", "seconds"))
+        return self.to_dict() | incidental | {"groups": self.groups, "traffic": self.traffic.payload_bits}
 
 
 def _known(kind: type, plain: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,6 +158,10 @@ def _array(entries: list[Any]) -> Array:
 def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, ResultData):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {name: _plain(part) for name, part in value.items()}
     if isinstance(value, Traffic | Response | Measured):
         return {name: _plain(part) for name, part in asdict(value).items()}
     return list(value) if isinstance(value, tuple | list) else value

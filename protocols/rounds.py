@@ -93,8 +93,12 @@ class Answer:
     labels: Sequence[Label] | None = None
     estimate: Array | float | None = None
     unbiased: Floats | float | None = None
+    stderr: Floats | float | None = None
     low: Floats | float | None = None
     high: Floats | float | None = None
+    cdf: Floats | None = None
+    cdf_low: Floats | None = None
+    cdf_high: Floats | None = None
     pvalue: float | None = None
     skipped: int | None = None
     notes: tuple[str, ...] = ()

@@ -61,7 +61,7 @@ def number_parts(result: ResultData) -> Parts:
     columns = _columns(result, shown, _figures(estimate[shown], _typical_width(result, shown)))
     if len(estimate) == 1:
         details = "".join(f"; {heading} {figures[0]}" for heading, figures in list(columns.items())[1:])
-        name, which = task_of(result).quantity, "" if result.q is None else f"at q = {result.q:g} is "
+        name, which = task_of(result).quantity, "" if result.q is None else f"at q = {result.q} is "
         return [[(name[:1].upper() + name[1:], which + columns["estimate"][0] + details)]]
     rows = _rows(result, shown, columns, bars=np.zeros(len(estimate)))
     if rest := len(estimate) - len(shown):

@@ -155,7 +155,7 @@ def _draw_entries(result: ResultData, axes: Axes, letter: Lettering, *, shares: 
         axes.plot(estimate, rows, "o", color=BLUE, markersize=8, zorder=3, label="estimate")
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.locator_params("x", nbins=6, steps=[1, 2, 5, 10])
-        at = "" if result.q is None else f" at q = {result.q:g}"
+        at = "" if result.q is None else f" at q = {result.q}"
         quantity, which = task_of(result).quantity + at, "furthest from 0"
     if result.low is not None and result.high is not None:
         low, high = np.ravel(result.low)[shown], np.ravel(result.high)[shown]

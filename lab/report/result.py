@@ -5,6 +5,7 @@ layout.py renders those as text or as HTML.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -30,7 +31,8 @@ class Result(Printable, ResultData):
 
     @classmethod
     def of(cls, data: ResultData) -> Self:
-        return cls(**vars(data))
+        groups = data.groups and {name: cls.of(group) for name, group in data.groups.items()}
+        return replace(cls(**vars(data)), groups=groups)
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each entry of the answer, or one for a test. It needs pandas."""

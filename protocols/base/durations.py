@@ -1,6 +1,7 @@
-"""Lengths of time as users write them: 90s, 15m, 6h, 28d."""
+"""Time as users write and read it: lengths such as 90s, 15m, 6h and 28d, and dates in ISO 8601."""
 
 import re
+from datetime import UTC, datetime
 
 from fewbits.protocols.base.errors import InputError, brief
 
@@ -16,3 +17,8 @@ def parse_duration(name: str, text: object) -> int:
             f"as in 90s, 15m, 6h or 28d, not {brief(text)}"
         )
     return int(found[1]) * _SECONDS[found[2]]
+
+
+def iso_date(seconds: float) -> str:
+    """A time since 1970, in UTC and to the second."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -11,3 +11,5 @@ MAX_LENGTH = 256
 MAX_TOP = 1000
 MAX_MAGNITUDE = 1e100
 """Sums of squares of such numbers cannot overflow."""
+MAX_QUANTILES = 1000
+MAX_NAME = 200

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.base.durations import parse_duration
 from fewbits.protocols.base.errors import InputError, brief
-from fewbits.protocols.base.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_MAGNITUDE
+from fewbits.protocols.base.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_MAGNITUDE, MAX_NAME, MAX_QUANTILES
 from fewbits.protocols.base.text import MAX_LABEL, Label, label_text
 from fewbits.protocols.channels.matrix import MAX_ENTRIES, SUM_TOLERANCE
 from fewbits.protocols.spaces.categories import MAX_LABEL_BYTES, Pairs
@@ -36,7 +37,8 @@ def check_key(name: str, value: Any, space: type) -> Any:
     """The plain form of what a user wrote for a key, in a study whose devices hold such a space."""
     rule = KEYS[name].rule
     forms: dict[str, Callable[[Any], Any]] = {
-        **{form.__name__: form for form in (whole, real, switch, text, columns, interval, channel)},
+        **{form.__name__: form for form in (whole, real, switch, text, title, duration)},
+        **{form.__name__: form for form in (levels, columns, interval, channel)},
         "domain": two_domains if space is Pairs else domain,
         "reference": means if space is Numbers else distribution,
     }
@@ -91,6 +93,29 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise ValueError
     return value.encode().decode()  # This refuses invalid Unicode, and makes an enum's member plain text.
+
+
+def title(value: Any) -> str:
+    line = text(value).strip()
+    if len(line) > MAX_NAME or len(line.splitlines()) != 1:
+        raise ValueError
+    return line
+
+
+def duration(value: Any) -> str:
+    parse_duration("duration", value)
+    return text(value).strip()
+
+
+def levels(value: Any) -> float | tuple[float, ...]:
+    """The levels of quantiles: one number, or a list in the order that the answer will have."""
+    several = _is_listing(value) and not isinstance(value, str)
+    listed = tuple(map(real, _at_most(MAX_QUANTILES, value if several else [value], "q", "quantiles")))
+    if not listed or not all(0 < level < 1 for level in listed):
+        raise ValueError
+    if len(set(listed)) < len(listed):
+        raise InputError(f"q lists {Counter(listed).most_common(1)[0][0]:g} twice; list each quantile once")
+    return listed if several else listed[0]
 
 
 def columns(value: Any) -> str | tuple[str, ...]:

@@ -16,7 +16,10 @@ Constraint = Literal["budgets", "matrix", "leaky-query"]
 """What devices are held to: `bits` and `epsilon`, or one of the two forms of `channel`."""
 
 LEAKY_QUERY = "leaky-query"
-COMMON_KEYS = ("task", "column", "bits", "epsilon", "model", "protocol", "alpha", "users", "deadline", "other")
+COMMON_KEYS = (
+    *("task", "name", "column", "bits", "epsilon", "model", "protocol", "alpha", "other"),
+    *("users", "deadline", "duration"),
+)
 """Every task takes these. It names the others that it takes."""
 
 
@@ -73,6 +76,12 @@ class Keys:
     """What `Study` and `Resolved` have in common. docs/study.md describes each key in full."""
 
     task: str = _key("histogram", Rule("text", "a task's name"), "NAME", "What to find out: see `fewbits protocols`.")
+    name: str | None = _key(
+        None,
+        Rule("title", f"one line of text, of at most {limits.MAX_NAME} characters"),
+        "TEXT",
+        "A title for lists, results and pages.",
+    )
     column: str | tuple[str, ...] | None = _key(
         None,
         Rule("columns", "a name, or a list of names"),
@@ -114,7 +123,7 @@ class Keys:
         None,
         Rule("text", "a column's name"),
         "NAME",
-        "The column that splits a two-sample test. It is sent in the clear.",
+        "The column that splits the devices into groups. It is sent in the clear.",
     )
     family: Family = _key(
         "bounded", _one_of(get_args(Family)), "NAME", f"What is known of the numbers: {', '.join(get_args(Family))}."
@@ -137,8 +146,12 @@ class Keys:
     sparsity: int | None = _key(
         None, Rule("whole", "a whole number, 1 or more", 1), "K", "The most entries of the mean that are not zero."
     )
-    q: float = _key(
-        0.5, Rule("real", "a number between 0 and 1", _ABOVE_0, _BELOW_1), "SHARE", "Which quantile: 0.5 is the median."
+    q: Any = _key(
+        0.5,
+        Rule("levels", "a number between 0 and 1, or a list of them"),
+        "SHARE",
+        "Which quantile: 0.5 is the median. Repeat it for several.",
+        list[str],
     )
     top: int = _key(10, _whole(limits.MAX_TOP), "K", "How many heavy hitters to find.")
     length: int = _key(32, _whole(limits.MAX_LENGTH), "BYTES", "The most UTF-8 bytes of a heavy hitter.")
@@ -164,6 +177,13 @@ class Keys:
         "How long a live study waits for a new answer before it gives up on silent devices.",
     )
 
+    duration: str | None = _key(
+        None,
+        Rule("duration", "a time, as in 90s, 15m, 6h or 28d"),
+        "TIME",
+        "Close a live one-round study after this long, as in 15m or 1d, and count all who answered.",
+    )
+
     stated: frozenset[str] = frozenset()
     """The names of the keys that the user set."""
     columns: Sequence[str] = ()
@@ -175,6 +195,11 @@ class Keys:
     def all_columns(self) -> list[str]:
         """All that a device reads: its columns, and then the public one if there is one."""
         return [*self.columns, *filter(None, [self.public_column])]
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """`q` as a tuple, whether it is one number or several."""
+        return self.q if isinstance(self.q, tuple) else (self.q,)
 
     @property
     def constraint(self) -> Constraint:

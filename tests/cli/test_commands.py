@@ -207,6 +207,10 @@ def test_the_version_is_printed(command):
 # Flags, and the same keys in Python. Between them they set every key.
 FLAGGED = [
     (
+        "--task quantile --name Start-up --duration 15m --epsilon 1 --q 0.95 --q 0.1,0.5",
+        {"task": "quantile", "name": "Start-up", "duration": "15m", "epsilon": 1, "q": [0.95, 0.1, 0.5]},
+    ),
+    (
         "--column a --bits 2 --epsilon 1.5 --model public --protocol blocks --domain x,y --no-other --accuracy 0.1",
         {
             "column": "a",
