@@ -13,3 +13,5 @@ MAX_MAGNITUDE = 1e100
 """Sums of squares of such numbers cannot overflow."""
 MAX_QUANTILES = 1000
 MAX_NAME = 200
+MAX_BUDGET = 1e9
+MAX_QUESTIONS = 256

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fewbits.protocols.base.errors import StudyError as StudyError
     from fewbits.protocols.registry import register as register
     from fewbits.protocols.study.request import Study as Study
+    from fewbits.protocols.survey.request import Survey as Survey
     from fewbits.referee.server import serve as serve
 
 _HOMES = {
@@ -34,6 +35,7 @@ _HOMES = {
     "Result": "lab.report.result",
     "Study": "protocols.study.request",
     "StudyError": "protocols.base.errors",
+    "Survey": "protocols.survey.request",
     "audit": "lab.audit.run",
     "channel": "lab.channel",
     "plan": "lab.plan",

@@ -1,0 +1,221 @@
+"""Alerts: which of a survey's numbers have changed by more than noise can explain.
+
+At the end of each period, each number's average over the latest 1, 2, 4 and 8 results is compared with its average
+over those before. Only the past is used, so an alert never changes later.
+
+- The threshold is Bonferroni's, over a stretch of `per`, the questions, their groups, their numbers and the windows.
+- Averages are weighted by devices. Weights from the standard errors would favour results that were low by luck.
+- A rare category's count is skewed, and its variance grows with it. Taking the variance a third of the way from
+  the common value to a side's own gives the likelihood ratio's tail, to first order. It is never taken to be less.
+- A number that always swings, as between weekdays and weekends, must swing by more than is usual for it.
+- After an alert, the question is compared only with results from that period on, so one change makes one alert.
+  A question that was redefined starts afresh.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from fewbits.protocols.base.arrays import Flags, Floats
+from fewbits.protocols.base.text import counted
+from fewbits.protocols.registry import find_task
+from fewbits.protocols.result import ResultData
+from fewbits.protocols.survey.history import Alert, Change, Period
+from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label, entry_words
+
+MEMORY = 40
+"""The latest periods that bear on an alert."""
+WINDOWS = (1, 2, 4, 8)
+# Half of the 5% that is promised, since so far out the tails are only roughly normal.
+_FALSE_ALERTS = 0.025
+_MOST_TOLD = 3
+_SPIKE = 2  # One spike makes two large steps, and is not yet usual.
+
+
+class _Reading(NamedTuple):
+    """One result, for all devices or for a group."""
+
+    result: ResultData
+    values: Floats
+    variances: Floats
+
+
+class _Asked(NamedTuple):
+    start: str
+    readings: dict[str | None, _Reading]
+
+
+class _Comparison(NamedTuple):
+    """Of each window (row) with what came before it, for each of a reading's numbers (column)."""
+
+    before: Floats
+    after: Floats
+    stderr: Floats
+    scores: Floats
+
+
+class Watcher:
+    """Takes a survey's periods in order. To resume, give it the last MEMORY periods and their alerts."""
+
+    def __init__(self, stretch: int, periods: Sequence[Period] = (), alerts: Iterable[Alert] = ()) -> None:
+        """`stretch` is the number of periods in `per`."""
+        self._stretch = stretch
+        self._periods: deque[dict[str, _Asked]] = deque(maxlen=MEMORY)
+        self._alerted = {alert.question: alert.start for alert in sorted(alerts, key=lambda alert: alert.start)}
+        for period in periods[-MEMORY:]:
+            self._remember(period)
+
+    def add(self, period: Period) -> list[Alert]:
+        """The alerts that the period's end raises: at most one for each question."""
+        self._remember(period)
+        level = _FALSE_ALERTS / self._stretch / max(len(period.questions), 1)
+        alerts = [alert for question in self._periods[-1] if (alert := self._examine(question, level))]
+        self._alerted |= {alert.question: alert.start for alert in alerts}
+        return alerts
+
+    def _remember(self, period: Period) -> None:
+        latest = {}
+        for question, result in period.questions.items():
+            if result is None or not (readings := dict(_readings(result))) or None not in readings:
+                continue
+            past = self._past(question)
+            if past and definition(past[-1].readings[None].result) != definition(result):
+                for asked in self._periods:
+                    asked.pop(question, None)
+            latest[question] = _Asked(period.start, readings)
+        self._periods.append(latest)
+
+    def _past(self, question: str) -> list[_Asked]:
+        return [asked[question] for asked in self._periods if question in asked]
+
+    def _examine(self, question: str, level: float) -> Alert | None:
+        past, since = self._past(question), self._alerted.get(question, "")
+        latest = past[-1].readings
+        found: dict[str | None, _Comparison] = {}
+        for group in latest:
+            own = [asked for asked in past if group in asked.readings]
+            if (fresh := sum(asked.start >= since for asked in own)) > 1:
+                found[group] = _compare([asked.readings[group] for asked in own], fresh)
+
+        def threshold(group: str | None, level: float) -> float:
+            """All devices take half of the level, and any groups share the rest."""
+            share = 1 if len(latest) == 1 else 2 if group is None else 2 * (len(latest) - 1)
+            return -NormalDist().inv_cdf(level / share / len(WINDOWS) / len(latest[group].values) / 2)
+
+        excess = {group: each.scores.max(axis=1) - threshold(group, level) for group, each in found.items()}
+        if not excess or excess[surest := max(excess, key=lambda group: excess[group].max())].max() <= 0:
+            return None
+        window = int(excess[surest].argmax())
+        # Once something is known to have changed, what moved with it is named on the evidence of one period's test.
+        moved = [
+            (each.scores[window, place], group, place)
+            for group, each in found.items()
+            if window < len(each.scores)
+            for place in np.flatnonzero(each.scores[window] > threshold(group, _FALSE_ALERTS)).tolist()
+        ]
+        told = _worth_telling([(group, place) for _, group, place in sorted(moved, key=lambda each: -each[0])], latest)
+        changes, clauses = [], []
+        for group, place in told[:_MOST_TOLD]:
+            result = latest[group].result
+            before, after, stderr = (float(part[window, place]) for part in found[group][:3])
+            changes.append(Change(group, entry_label(result, place), *_possible(result, before, after), stderr))
+            clauses.append(_clause(changes[-1], result, place))
+        more = f" {counted(len(told) - _MOST_TOLD, 'other figure')} moved too." if len(told) > _MOST_TOLD else ""
+        lately = f"Over the last {WINDOWS[window]} periods, " if window else ""
+        text = lately + "; ".join(clauses)
+        return Alert(question, past[-1].start, f"{text[0].upper()}{text[1:]}.{more}", tuple(changes))
+
+
+def _readings(result: ResultData) -> Iterator[tuple[str | None, _Reading]]:
+    for group, own in by_group(result).items():
+        values = own.estimate if own.unbiased is None else own.unbiased
+        if values is not None and own.stderr is not None and np.size(values) and own.users:
+            yield group, _Reading(own, np.ravel(values).astype(float), np.ravel(own.stderr).astype(float) ** 2)
+
+
+def _compare(readings: Sequence[_Reading], fresh: int) -> _Comparison:
+    """Only the last `fresh` readings are compared. All but the latest show how much is usual."""
+    values, variances = _lined_up(readings)
+    known = np.isfinite(values) & np.isfinite(variances)
+    values, variances = np.where(known, values, 0), np.where(known, variances, 0)
+    users = known * np.array([[reading.result.users] for reading in readings], float)
+    # Each of these is summed from the latest reading backwards. users^2 * variance is that of a reading's total.
+    sums = np.stack([users, users * values, users**2 * variances])[:, : -fresh - 1 : -1].cumsum(axis=1)
+    recent = sums[:, [window - 1 for window in WINDOWS if window < fresh]]
+    older = sums[:, -1:] - recent
+    with np.errstate(divide="ignore", invalid="ignore"):
+        common = sums[2, -1] / sums[0, -1]
+        variance = sum(np.maximum(common, (2 * common + side[2] / side[0]) / 3) / side[0] for side in (recent, older))
+        stderr = np.sqrt(variance * _usual_swing(values[:-1], variances[:-1], known[:-1]))
+        before, after = older[1] / older[0], recent[1] / recent[0]
+        scores = np.where(stderr > 0, np.abs(after - before) / stderr, 0)
+    return _Comparison(before, after, stderr, np.nan_to_num(scores, nan=0))
+
+
+def _lined_up(readings: Sequence[_Reading]) -> tuple[Floats, Floats]:
+    """Values and variances, by reading and by the latest one's numbers. A string that was not found is NaN."""
+    latest = readings[-1].result
+    if find_task(latest.task).answer != "top":
+        return np.array([each.values for each in readings]), np.array([each.variances for each in readings])
+    places = {label: place for place, label in enumerate(latest.labels or ())}
+    table = np.full((2, len(readings), len(places)), np.nan)
+    for row, reading in enumerate(readings):
+        for place, label in enumerate(reading.result.labels or ()):
+            if label in places:
+                table[:, row, places[label]] = reading.values[place], reading.variances[place]
+    return table[0], table[1]
+
+
+def _usual_swing(values: Floats, variances: Floats, known: Flags) -> Floats:
+    """The variance of the steps from one reading to the next, over what noise alone would give, and at least 1."""
+    noise, both = variances[1:] + variances[:-1], known[1:] * known[:-1]
+    steps = np.where(both * noise > 0, np.diff(values, axis=0) ** 2 / noise, 0)
+    usual = np.sort(steps, axis=0)[:-_SPIKE].sum(axis=0) / np.maximum(both.sum(axis=0) - _SPIKE, 1)
+    swing: Floats = np.maximum(usual, 1)
+    return swing
+
+
+def _worth_telling(
+    moved: list[tuple[str | None, int]], latest: dict[str | None, _Reading]
+) -> list[tuple[str | None, int]]:
+    """A group's number is left out where it only repeats a surer change in all devices. A curve needs one point."""
+    if find_task(latest[None].result.task).answer == "curve":
+        return moved[:1]
+    told, overall = [], set()
+    for group, place in moved:
+        label = entry_label(latest[group].result, place)
+        if group is None:
+            overall.add(label)
+        if group is None or label not in overall:
+            told.append((group, place))
+    return told
+
+
+def _possible(result: ResultData, before: float, after: float) -> tuple[float, float]:
+    """Unbiased estimates can stray past the values that are possible. If both have, they are told as they are."""
+    low, high = (0, 1) if are_shares(result) else (result.measured and result.measured.clip) or (-math.inf, math.inf)
+    if find_task(result.task).answer == "curve":
+        low, high = 0, math.inf
+    first, second = (min(max(value, low), high) for value in (before, after))
+    return (before, after) if first == second else (first, second)
+
+
+def _clause(change: Change, result: ResultData, place: int) -> str:
+    scale, unit, step = (100, "%", " points") if are_shares(result) else (1, "", "")
+    margin = -NormalDist().inv_cdf(result.alpha / 2) * change.stderr * scale
+    digits = -math.floor(math.log10(margin / 2))  # One digit of the noise, or two where that would be a 1.
+
+    def figure(value: float) -> str:
+        return f"{round(value, digits):z,.{max(digits, 0)}f}" if -10 < digits < 10 else f"{value:.4g}"
+
+    before, after = (round(scale * value, digits) for value in (change.before, change.after))
+    among = "" if change.group is None else f"where {result.measured and result.measured.group} is {change.group}, "
+    return (
+        f"{among}the {entry_words(result, place)} {'rose' if change.after > change.before else 'fell'} "
+        f"from {figure(before)}{unit} to {figure(after)}{unit}, "
+        f"by {figure(abs(after - before))}{step} (give or take {figure(margin)})"
+    )
