@@ -11,8 +11,6 @@ is unbiased. Slots start at a random rotation, so this holds for any number of u
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from fewbits.protocols.base.arrays import Array, Floats
 from fewbits.protocols.channels.encoder import Encoder, Identity
 from fewbits.protocols.channels.linear_hash import LinearHash, degree_for
@@ -21,6 +19,7 @@ from fewbits.protocols.rounds import Messages
 from fewbits.protocols.stats import walsh
 from fewbits.protocols.stats.alphabets import most_symbols, needs_no_code
 from fewbits.protocols.stats.intervals import clopper_pearson
+from fewbits.protocols.stats.variance import Variance
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,10 @@ class HitRates:
         """That of a share near 0."""
         return math.sqrt(self.miss * (1 - self.miss) / max(users, 1)) / self.gap
 
-    def standard_errors(self, users: int, shares: Floats) -> Floats:
-        """Those of given shares, or a little more. A common category adds the noise of its own hits."""
-        return self.standard_error(users) * np.sqrt(1 + shares * self.gap / self.miss)
+    def variance(self, users: int) -> Variance:
+        """That of the unbiased shares. It is a little less where the users fill the slots evenly."""
+        each = 1 / max(users, 1)
+        return Variance(self.standard_error(users) ** 2, each * (1 - 2 * self.miss) / self.gap, each)
 
     def squared_error(self, size: int) -> float:
         """Users times the squared error of all shares, on the worst data, which is uniform."""

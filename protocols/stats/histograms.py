@@ -13,14 +13,16 @@ from fewbits.protocols.stats.shrinkage import shrink_gaussian
 from fewbits.protocols.study.resolved import Resolved
 
 
-def histogram_answer(study: Resolved, estimate: Floats, unbiased: Floats, low: Floats, high: Floats) -> Answer:
+def histogram_answer(
+    study: Resolved, estimate: Floats, unbiased: Floats, low: Floats, high: Floats, stderr: Floats | None = None
+) -> Answer:
     """The intervals widen to hold the estimate, which is a probability vector.
 
     Moving the estimate into them instead would undo the shrinkage. One empty category in forty has a lower bound above
     0 by chance, and on a large domain those bounds add up to more than all the mass there is.
     """
     low, high = np.minimum(low.clip(0, 1), estimate), np.maximum(high.clip(0, 1), estimate)
-    return Answer(labels=study.labels, estimate=estimate, unbiased=unbiased, low=low, high=high)
+    return Answer(labels=study.labels, estimate=estimate, unbiased=unbiased, low=low, high=high, stderr=stderr)
 
 
 def histogram_of_hits(
@@ -31,14 +33,17 @@ def histogram_of_hits(
         unbiased = rates.unbiased(hits, users)
     error = rates.standard_error(users)
     estimate = shrink_gaussian(unbiased, np.full(study.size, error)) if error else unbiased
-    return histogram_answer(study, estimate, unbiased, *rates.bounds(hits, users, study.alpha))
+    low, high = rates.bounds(hits, users, study.alpha)
+    return histogram_answer(study, estimate, unbiased, low, high, rates.variance(users).stderr(unbiased))
 
 
 def histogram_of_samples(study: Resolved, counts: Array, notes: tuple[str, ...] = ()) -> Answer:
     """With no samples it is uniform, and every interval runs from 0 to 1."""
     samples = int(counts.sum())
     shares = counts / samples if samples else np.full(study.size, 1 / study.size)
-    return replace(histogram_answer(study, shares, shares, *clopper_pearson(counts, samples, study.alpha)), notes=notes)
+    low, high = clopper_pearson(counts, samples, study.alpha)
+    stderr = HitRates(miss=0, gap=1).variance(samples).stderr(shares)
+    return replace(histogram_answer(study, shares, shares, low, high, stderr), notes=notes)
 
 
 def predicted_variation(study: Resolved, squared_error: float) -> float:

@@ -82,7 +82,7 @@ class PrefixHits:
         if encoder.miss:
             heard = np.flatnonzero(symbols < cells)
             slots, symbols = slots[heard], symbols[heard]
-        self._heard = len(symbols)
+        self._heard, self._collision = len(symbols), collision
         self.hits = walsh.hits(encoder.hash, encoder.hash_slots(slots), symbols)
         noisy = self.users * (1 - keep) / encoder.symbols
         self._background = collision * self._heard + noisy * (1 - collision * cells)
@@ -95,6 +95,14 @@ class PrefixHits:
 
     def shares(self, hits: Array) -> Floats:
         return (hits - self._background) / self.scale
+
+    def stderr(self, hits: Array) -> Floats:
+        """Of `shares`. One hit and one miss are added, so that none is 0 by luck."""
+        rate, heard = (hits + 1) / (self.users + 2), (self._heard + 1) / (self.users + 2)
+        # A message scores 1 - c if it is a hit, 0 if it is a miss symbol, and -c otherwise.
+        c = self._collision
+        variance = rate * (1 - 2 * c) + c**2 * heard - (rate - c * heard) ** 2
+        return np.asarray(np.sqrt(self.users * variance) / self.scale)
 
     def evidence(self, hits: Array) -> Floats:
         """The log of the likelihood ratio of a faint prefix to none.

@@ -49,7 +49,7 @@ def in_sequence(study: Resolved, coins: Coins) -> Rounds:
         search.remeasure((yield from ask(search.finished, study.length, int((1 - _FINAL) * left))))
         search.shortlist()
     if not len(search.finished):
-        return strings_answer(study, [], *np.empty((3, 0)))
+        return strings_answer(study, [], *np.empty((4, 0)))
     # Confirm them, with devices that had no part in the choice.
     return search.answer((yield from ask(search.finished, study.length, left)))
 

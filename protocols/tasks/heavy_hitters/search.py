@@ -106,9 +106,9 @@ class Search:
         chosen = _best(_pooled(self._sums)[0], (hits >= threshold) & alone, self._study.top)
         chosen = chosen[np.argsort(-hits[chosen], kind="stable")]
         low, high = heard.interval(hits[chosen], threshold, self._study.alpha)
-        shares = heard.shares(hits[chosen])
+        shares, stderr = heard.shares(hits[chosen]), heard.stderr(hits[chosen])
         labels = [text_of(row) for row in self.finished[chosen]]
-        return strings_answer(self._study, labels, shares.clip(0, 1), low.clip(0, 1), high.clip(0, 1))
+        return strings_answer(self._study, labels, shares.clip(0, 1), low.clip(0, 1), high.clip(0, 1), stderr)
 
     def remeasure(self, heard: PrefixHits) -> None:
         """Measure the finished strings again."""
@@ -139,10 +139,12 @@ class Search:
         self.finished, self._sums, self._later = self.finished[kept], self._sums[kept], self._later[kept]
 
 
-def strings_answer(study: Resolved, labels: list[str], shares: Floats, low: Floats, high: Floats) -> Answer:
+def strings_answer(
+    study: Resolved, labels: list[str], shares: Floats, low: Floats, high: Floats, stderr: Floats
+) -> Answer:
     fewer = f"Only {len(labels):,} of the {study.top:,} strings asked for could be found."
     notes = () if len(labels) == study.top else (fewer if labels else NONE_FOUND,)
-    return Answer(labels=labels, estimate=shares, low=low, high=high, notes=notes)
+    return Answer(labels=labels, estimate=shares, low=low, high=high, stderr=stderr, notes=notes)
 
 
 def _sums_of(heard: PrefixHits, hits: Array) -> Floats:

@@ -49,7 +49,8 @@ def ask_adaptively(study: Resolved, coins: Coins) -> Rounds:
         asking = blocks_for(evidence.guess(), hashed.symbols - 1, speakers, study.users, messages.rng)
         messages = yield Round(Channel.of(asking, None), Fresh(speakers))
         evidence.add(messages)
-    return histogram_answer(study, evidence.estimate, evidence.unbiased(), *evidence.intervals(study.alpha))
+    unbiased, stderr = evidence.unbiased()
+    return histogram_answer(study, evidence.estimate, unbiased, *evidence.intervals(study.alpha), stderr)
 
 
 class _Evidence:
@@ -59,22 +60,24 @@ class _Evidence:
         self._hits, self._rates = count_hits(hashed.channel.encoder, hashed)
         self._users = self._hashed = len(hashed)
         self._readings = self._rates.unbiased(self._hits, self._hashed)
-        self._counts = BlockCounts(np.zeros_like(self._hits), np.zeros_like(self._hits), self._hashed * self._readings)
+        self._variance, none = self._rates.variance(self._hashed), np.zeros_like(self._hits)
+        self._counts = BlockCounts(none, none, self._hashed * self._readings, self._variance.times(self._hashed))
         errors = np.full(len(self._hits), self._rates.standard_error(self._hashed))
         self.estimate = shrinkage.shrink_gaussian(self._readings, errors)
 
     def add(self, messages: Messages) -> None:
         self._counts += BlockCounts.of(messages)
         self._users += len(messages)
-        errors = self._rates.standard_errors(self._hashed, self.estimate)
+        errors = np.sqrt(self._variance.background + self._variance.slope * self.estimate)
         self.estimate = _shrink_both(self._readings, errors, self._counts)
 
     def guess(self) -> Floats:
         """The shares to plan the next round for. All are above 0."""
         return self.estimate + _UNSEEN_HITS / np.maximum(self._counts.asked, len(self.estimate))
 
-    def unbiased(self) -> Floats:
-        return self._counts.holders / max(self._users, 1)
+    def unbiased(self) -> tuple[Floats, Floats]:
+        """The unbiased shares, and their standard errors."""
+        return self._counts.shares(self._users)
 
     def intervals(self, alpha: float) -> tuple[Floats, Floats]:
         """The overlap of the hash's interval and the blocks'. They share alpha as they share the users."""

@@ -18,6 +18,7 @@ from fewbits.protocols.stats.alphabets import even_blocks, sends_category
 from fewbits.protocols.stats.histograms import histogram_answer, predicted_variation
 from fewbits.protocols.stats.intervals import clopper_pearson
 from fewbits.protocols.stats.shrinkage import shrink_counts
+from fewbits.protocols.stats.variance import Variance
 from fewbits.protocols.tasks.histogram import direct
 
 # For the prediction, from simulations. `predicted_error` says what a user's worth is.
@@ -29,11 +30,12 @@ _HALFWAY_HITS = 10  # With so many hits a category, the worth is midway between 
 
 @dataclass(frozen=True, eq=False)
 class BlockCounts:
-    """For each category: its hits, the users asked about it, and an unbiased count of its holders."""
+    """For each category: its hits, the users asked about it, and an unbiased count of holders, with its variance."""
 
     hits: Array
     asked: Array
     holders: Floats
+    variance: Variance
 
     @classmethod
     def of(cls, messages: Messages) -> "BlockCounts":
@@ -44,13 +46,22 @@ class BlockCounts:
         block, within = np.divmod(encoder.place_of, encoder.length)
         hits, asked = counts[block, within], counts.sum(axis=1)[block]
         # Where a block went unasked, only the chance of being asked gives an unbiased count.
-        reach = asked / len(messages) if asked.all() else turns[block] / encoder.slots
-        return cls(hits, asked, hits / reach)
+        users, all_asked = len(messages), asked.all()
+        reach = asked / users if all_asked else turns[block] / encoder.slots
+        return cls(hits, asked, hits / reach, Variance(0, users / reach, users / reach if all_asked else users))
 
     def __add__(self, later: "BlockCounts") -> "BlockCounts":
         # Holders add up round by round.
         # Total hits over total asked is biased: early hits get a category asked more.
-        return BlockCounts(self.hits + later.hits, self.asked + later.asked, self.holders + later.holders)
+        hits, asked = self.hits + later.hits, self.asked + later.asked
+        return BlockCounts(hits, asked, self.holders + later.holders, self.variance + later.variance)
+
+    def shares(self, users: int) -> tuple[Floats, Floats]:
+        """The unbiased shares among so many users, and their standard errors."""
+        if not users:
+            return self.holders, np.full(len(self.holders), 0.5)
+        unbiased = self.holders / users
+        return unbiased, self.variance.times(1 / users).stderr(unbiased)
 
 
 def ask_evenly(study: Resolved, coins: Coins) -> Rounds:
@@ -59,8 +70,9 @@ def ask_evenly(study: Resolved, coins: Coins) -> Rounds:
     if isinstance(messages.channel.encoder, Identity):
         return direct.decode(study, messages)
     counts = BlockCounts.of(messages)
-    estimate, unbiased = shrink_counts(counts.hits, counts.asked), counts.holders / max(len(messages), 1)
-    return histogram_answer(study, estimate, unbiased, *clopper_pearson(counts.hits, counts.asked, study.alpha))
+    unbiased, stderr = counts.shares(len(messages))
+    low, high = clopper_pearson(counts.hits, counts.asked, study.alpha)
+    return histogram_answer(study, shrink_counts(counts.hits, counts.asked), unbiased, low, high, stderr)
 
 
 def mean_hits(study: Resolved) -> float:

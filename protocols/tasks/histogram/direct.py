@@ -12,7 +12,12 @@ from fewbits.protocols.kit import Channel, Identity, Resolved, UnsuitedError, ba
 from fewbits.protocols.rounds import Answer, Coins, Messages, Round, Rounds
 from fewbits.protocols.stats.alphabets import most_symbols
 from fewbits.protocols.stats.frequency_oracle import HitRates, count_hits
-from fewbits.protocols.stats.histograms import histogram_of_hits, histogram_of_samples, predicted_variation
+from fewbits.protocols.stats.histograms import (
+    histogram_answer,
+    histogram_of_hits,
+    histogram_of_samples,
+    predicted_variation,
+)
 
 
 def send_category(study: Resolved, coins: Coins) -> Rounds:
@@ -23,7 +28,8 @@ def send_category(study: Resolved, coins: Coins) -> Rounds:
 def decode(study: Resolved, messages: Messages) -> Answer:
     """From messages that each hold a category, or its linear hash."""
     if study.size == 1:
-        return Answer(study.labels, np.ones(1), np.ones(1), np.ones(1), np.ones(1))
+        whole = np.ones(1)
+        return histogram_answer(study, whole, whole, whole, whole, stderr=np.zeros(1))
     hits, rates = count_hits(messages.channel.encoder, messages)
     if isinstance(messages.channel.encoder, Identity) and messages.channel.loss is None:
         return histogram_of_samples(study, hits)

@@ -20,6 +20,7 @@ from fewbits.protocols.kit import Array, Coins, Floats, Resolved, Round, Rounds,
 from fewbits.protocols.stats.inversion import Inversion, published
 from fewbits.protocols.stats.matrix_design import Family, laws, under_matrix
 from fewbits.protocols.stats.shrinkage import nearest_shares, shrink_gaussian
+from fewbits.protocols.stats.variance import Variance
 
 _ROUNDING = 1e-9
 
@@ -41,20 +42,21 @@ def _estimate(study: Resolved, inversion: Inversion) -> Rounds:
     scores = inversion.scores()
     scores += 1 / study.size
     unbiased = scores @ counts / users
-    estimate = shrink_gaussian(unbiased, _deviations(inversion, scores, unbiased) / math.sqrt(users))
+    variance = _score_variance(inversion, scores, unbiased).times(users**-0.5)
+    estimate = shrink_gaussian(unbiased, np.sqrt(variance.at(np.zeros(study.size))))
     low, high = -_upper_bound(-scores, counts, study.alpha / 2), _upper_bound(scores, counts, study.alpha / 2)
-    return histogram_answer(study, estimate, unbiased, low, high)
+    return histogram_answer(study, estimate, unbiased, low, high, variance.stderr(unbiased))
 
 
-def _deviations(inversion: Inversion, scores: Floats, unbiased: Floats) -> Floats:
-    """The standard deviation of each value's score, were its share 0 and the others roughly as they seem."""
+def _score_variance(inversion: Inversion, scores: Floats, unbiased: Floats) -> Variance:
+    """That of each value's score in one message, were the other values' shares roughly as they seem."""
     size = len(unbiased)
     shares = 0.9 * nearest_shares(unbiased) + 0.1 / size
     rows = laws(inversion.channel).reshape(size, -1)
     everyone = np.einsum("xc,xc,c->x", scores, scores, shares @ rows)
     own = np.einsum("xc,xc,xc->x", scores, scores, rows)
-    variances = (everyone - shares * own) / (1 - shares) / inversion.channel.slots
-    return np.sqrt(np.where(variances > _ROUNDING, variances, 0))
+    others = (everyone - shares * own) / (1 - shares) / inversion.channel.slots
+    return Variance(np.where(others > _ROUNDING, others, 0), own / inversion.channel.slots - others, 1)
 
 
 def _upper_bound(scores: Floats, counts: Array, tail: float) -> Floats:

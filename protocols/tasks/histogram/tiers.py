@@ -25,7 +25,8 @@ from fewbits.protocols.rounds import Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats import walsh
 from fewbits.protocols.stats.alphabets import most_symbols
 from fewbits.protocols.stats.frequency_oracle import best_hash, best_hash_bits, hash_collision
-from fewbits.protocols.stats.histograms import histogram_answer
+from fewbits.protocols.stats.histograms import histogram_answer, histogram_of_samples
+from fewbits.protocols.stats.variance import Variance
 from fewbits.protocols.tasks.histogram import direct, hashing
 from fewbits.protocols.tasks.histogram.adaptive import commonest_first, prompt_bytes
 
@@ -58,7 +59,7 @@ def ask_in_tiers(study: Resolved, coins: Coins) -> Rounds:
             if left:
                 encoder = hash_for(study, estimate, errors**-2, left, messages.rng)
     if not rounds:
-        return histogram_answer(study, estimate, estimate, np.zeros(study.size), np.ones(study.size))
+        return histogram_of_samples(study, np.zeros(study.size, np.int64))
     return histogram_answer(study, estimate, *_unbiased_with_intervals(rounds, study.alpha))
 
 
@@ -157,8 +158,8 @@ def _mean_by_precision(rounds: list[RoundShares], guess: Floats) -> tuple[Floats
     return shares / total, np.sqrt(variances) / total
 
 
-def _unbiased_with_intervals(rounds: list[RoundShares], alpha: float) -> tuple[Floats, Floats, Floats]:
-    """The unbiased shares, and their score intervals with a continuity correction of half a hit.
+def _unbiased_with_intervals(rounds: list[RoundShares], alpha: float) -> tuple[Floats, Floats, Floats, Floats]:
+    """The unbiased shares, their score intervals with a continuity correction of half a hit, and standard errors.
 
     Rounds count by their users. Weights by precision would be biased, since early luck decides who leads.
     """
@@ -176,7 +177,8 @@ def _unbiased_with_intervals(rounds: list[RoundShares], alpha: float) -> tuple[F
             start + lean + side * np.sqrt(lean**2 + squared * (background + slope * np.maximum(start, 0)))
         )
 
-    return shares + (1 - shares.sum()) / len(shares), bound(-1), bound(1)
+    stderr = Variance(background, slope, 1 / users).stderr(shares)
+    return shares + (1 - shares.sum()) / len(shares), bound(-1), bound(1), stderr
 
 
 def _require_epsilon(study: Resolved) -> None:

@@ -94,3 +94,11 @@ def test_the_network_changes_nothing(keys):
     local, remote = (find(["héllo", "no"], [0.7, 0.3], 3000, via=via, length=6, **keys) for via in ("memory", "grpc"))
     assert local == remote
     assert list(remote.labels) == ["héllo", "no"]
+
+
+@pytest.mark.parametrize("keys", [*({"model": model, "epsilon": 4} for model in MODELS), {"protocol": "central"}])
+def test_standard_errors_are_the_spread_of_the_shares(keys):
+    """The mean of 40 squares of standard normals leaves these bounds twice in a million."""
+    strings, shares = list("abcdefghij"), np.full(10, 0.1)
+    results = [find(strings, shares, 8000, seed, length=1, top=10, **keys) for seed in range(4)]
+    assert 0.25 < np.mean([((result.estimate - 0.1) / result.stderr) ** 2 for result in results]) < 2.5

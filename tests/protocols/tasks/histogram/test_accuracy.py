@@ -11,7 +11,6 @@ from support.studies import predicted_error, resolved
 
 import fewbits
 from fewbits.protocols.choice import choose
-from fewbits.protocols.stats.frequency_oracle import hash_rates
 
 SETTINGS = [
     {"protocol": "central"},
@@ -75,13 +74,17 @@ def test_the_predicted_error_is_the_real_one(size, epsilon, users, protocol):
     assert abs(np.mean(errors) - expected) < slack(errors) < 0.12 * expected
 
 
-def test_the_hash_is_noisier_on_a_common_category():
-    """Adaptive blocks weigh their opening round by this error. That of a share near 0 would be far too small."""
-    shares, users = np.append(0.2, np.full(255, 0.8 / 255)), 2000
-    squares = [(run.unbiased[0] - 0.2) ** 2 for run in runs(shares, users, 150, bits=6, protocol="linear-hash")]
-    rates = hash_rates(256, 6, None)
-    assert 0.33 < np.mean(squares) / rates.standard_errors(users, shares)[0] ** 2 < 1.4  # 0.79, give or take 0.09.
-    assert rates.standard_error(users) ** 2 < np.mean(squares) / 4
+@pytest.mark.parametrize("keys", [*SETTINGS, {"channel": 0.6 * np.eye(40) + 0.01}], ids=lambda keys: named(keys)[:30])
+def test_standard_errors_are_the_spread_of_the_unbiased_shares(keys):
+    """Each bound is over five standard deviations from the mean of its 1,200 squares, which is 0.8 to 1."""
+    shares = zipf(40)
+    results = runs(shares, 4000, 30, **keys)
+    assert 0.6 < np.mean([((run.unbiased - shares) / run.stderr) ** 2 for run in results]) < 1.3
+
+
+@pytest.mark.parametrize("keys", SETTINGS, ids=named)
+def test_three_devices_that_agree_have_no_small_standard_error(keys):
+    assert fewbits.run(fewbits.Study(domain=40, **keys), np.zeros(3, int), seed=0).stderr.min() > 0.15
 
 
 @pytest.mark.parametrize("users", [200, 1500])
