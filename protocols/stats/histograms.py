@@ -10,6 +10,7 @@ from fewbits.protocols.rounds import Answer
 from fewbits.protocols.stats.frequency_oracle import HitRates
 from fewbits.protocols.stats.intervals import clopper_pearson
 from fewbits.protocols.stats.shrinkage import shrink_gaussian
+from fewbits.protocols.stats.widening import widen_to_hold
 from fewbits.protocols.study.resolved import Resolved
 
 
@@ -21,7 +22,7 @@ def histogram_answer(
     Moving the estimate into them instead would undo the shrinkage. One empty category in forty has a lower bound above
     0 by chance, and on a large domain those bounds add up to more than all the mass there is.
     """
-    low, high = np.minimum(low.clip(0, 1), estimate), np.maximum(high.clip(0, 1), estimate)
+    low, high = widen_to_hold(estimate, low.clip(0, 1), high.clip(0, 1))
     return Answer(labels=study.labels, estimate=estimate, unbiased=unbiased, low=low, high=high, stderr=stderr)
 
 
