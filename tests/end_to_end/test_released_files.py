@@ -31,7 +31,11 @@ OLD_DEVICES, NEW_DEVICES = 500, 300
 
 # Protocols that ask or answer differently from the release, as "task/name". Their interactive studies may end with
 # a message, and their exports may go unverified. The changelog must name each.
-CHANGED = {"mean/gaussian-two-rounds", "mean/vector-entries"}
+CHANGED = {
+    "histogram/adaptive-blocks",
+    "mean/gaussian-two-rounds",
+    "mean/vector-entries",
+}
 
 
 def restore(dump, database):
