@@ -1,7 +1,7 @@
 """Means as a live study takes them, with room for missing values: the cost in users, bias, coverage and level.
 
-Users go as the variance, which is read from the intervals of one large study; such a ratio errs by under 1%. The rows
-on coverage show that those intervals are true. A coverage or a level errs by about 0.007.
+Users go as the variance, which is read from the standard errors of one large study; such a ratio errs by under 1%.
+The rows on coverage show that the intervals are true. A coverage or a level errs by about 0.007.
 """
 
 from collections.abc import Iterator
@@ -50,8 +50,7 @@ def measure() -> Iterator[Row]:
 
 
 def _variance(result: Any) -> float:
-    """An interval is cut at the end of the range, so this takes its longer side."""
-    return float(np.sum(np.maximum(result.estimate - result.low, result.high - result.estimate) ** 2))
+    return float(np.sum(result.stderr**2))
 
 
 def _results(study: fewbits.Study, mean: Floats, missing: float, runs: int, rng: np.random.Generator) -> list[Any]:

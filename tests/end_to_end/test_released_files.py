@@ -35,6 +35,9 @@ CHANGED = {
     "histogram/adaptive-blocks",
     "mean/gaussian-two-rounds",
     "mean/vector-entries",
+    "mean/bounded",
+    "mean/ball",
+    "mean/central",
 }
 
 

@@ -10,7 +10,8 @@ With M the expected maximum of K standard normal numbers, a device that sends y 
 
 which is unbiased, with a variance of about (1 - 1/K) / (rho M)^2 in each entry. So the total squared error grows as
 d, where answering for single entries gives d^2. Along the vector g_y is a maximum, whose mean square S is above 1.
-That adds rho (S - 1) / (rho M)^2, less the squared length of the vector, and matters in few dimensions.
+That adds rho (S - 1) / (rho M)^2, less the squared length of the vector, and matters in few dimensions. The estimate is
+the mean of the Z, moved to the nearest point of the ball.
 
 The directions are windows on K sequences of P numbers. That keeps Z unbiased over the seed, but all devices then
 share one error of scale, whose variance falls as 1 / P. P is chosen to make it negligible, and intervals include it.
@@ -24,13 +25,14 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fewbits.protocols.channels.argmax import MAX_ENTRIES, MAX_POOL, Argmax
-from fewbits.protocols.kit import Resolved, UnsuitedError, declare, split_missing
+from fewbits.protocols.kit import Floats, Resolved, UnsuitedError, declare, split_missing
 from fewbits.protocols.rounds import Coins, Messages, Round, Rounds
 from fewbits.protocols.stats.missing import Budget, carries_missing, outlook
 from fewbits.protocols.tasks.mean import requires
-from fewbits.protocols.tasks.mean.estimates import Estimates
+from fewbits.protocols.tasks.mean.estimates import Estimates, in_range
+from fewbits.protocols.tasks.mean.intervals import cautious_stderr
 from fewbits.protocols.tasks.mean.packing import Packing, period_for
-from fewbits.protocols.tasks.mean.share import divide
+from fewbits.protocols.tasks.mean.share import divide, stderr_after_dividing
 
 _CHOICES = 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256  # A device's work grows as K; its gain as ln K.
 _POOL_LOSS = 0.01
@@ -59,6 +61,12 @@ class Design:
     @property
     def variance(self) -> float:
         return (1 - 1 / self.symbols) / (self.gain**2 * self.packing.kept)
+
+    @property
+    def along(self) -> float:
+        """What an answer's mean square gains along the device's own vector."""
+        expected, _, square = maximum(self.symbols)
+        return (square - 1) / (self.gain * expected * self.packing.kept)
 
 
 @cache
@@ -97,17 +105,14 @@ def send_direction(study: Resolved, coins: Coins) -> Rounds:
     )
     messages = yield Round(design.packing.channel(study, encoder), accepts_stored_channel=True)
     split = split_missing(messages)
-    found = Estimates(*(study.radius * each for each in _decode(study, split.messages)))
-    if split.keep_variance:  # A quotient has no bound, so this estimate is moved into range, as a number's is.
-        found = divide(split, found, 0, study.alpha)
-        return found.within(-study.radius, study.radius).answer(study, unbiased=found.estimate)
-    mean, low, high = found
-    low, high = (end.clip(-study.radius, study.radius) for end in (low, high))
-    return Estimates(mean, np.minimum(low, mean), np.maximum(high, mean)).answer(study)
+    found, stderr = _decode(study, split.messages)
+    found = divide(split, Estimates(*(radius * each for each in found)), 0, study.alpha)
+    stderr = stderr_after_dividing(split, radius * stderr, found.estimate, radius, study.alpha)
+    return in_range(study, found).answer(study, stderr, found.estimate)
 
 
-def _decode(study: Resolved, messages: Messages) -> Estimates:
-    """In units of the radius."""
+def _decode(study: Resolved, messages: Messages) -> tuple[Estimates, Floats]:
+    """The estimates and their standard errors, in units of the radius."""
     encoder = messages.channel.encoder
     assert isinstance(encoder, Argmax)
     design, size = Design(Packing(encoder.symbols, 1, messages.channel.response.keep), encoder.pool), encoder.columns
@@ -117,19 +122,21 @@ def _decode(study: Resolved, messages: Messages) -> Estimates:
         named = (weights[messages.symbols[rows], None] @ normals)[:, 0] * signs
         sums += named.sum(axis=0)
         squares += np.einsum("ij,ij->j", named, named)
-    mean, reach = sums / (max(users, 1) * design.gain), np.full(size, np.inf)
-    if users > 1:
-        variance = (squares / (users * design.gain**2) - mean**2).clip(0) / (users - 1)
-        reach = -stdtrit(users - 1, study.alpha / 2) * np.sqrt(variance + design.scale_variance * mean**2)
-    return Estimates(mean, mean - reach, mean + reach)
+    mean = sums / (max(users, 1) * design.gain)
+    seen = (squares / (max(users, 1) * design.gain**2) - mean**2) / max(users - 1, 1)
+    # A few answers may show any variance, but it lies between these, whatever the vectors are.
+    least, most = (max(design.variance + more, 0) / max(users, 1) for more in (min(design.along - 1, 0), design.along))
+    variance, shared = np.maximum(seen, least), design.scale_variance * mean**2
+    reach = -stdtrit(users - 1, study.alpha / 2) * np.sqrt(variance + shared) if users > 1 else np.inf
+    stderr = np.sqrt(np.minimum(cautious_stderr(variance, users - 1) ** 2, most) + shared)
+    return Estimates(mean, mean - reach, mean + reach), stderr
 
 
 def predicted_error(study: Resolved) -> float:
     design = best_design(study)
-    expected, _, square = maximum(design.symbols)
-    kept = design.packing.kept
-    variance = len(study.columns) * design.variance + (square - 1) / (design.gain * expected * kept)
-    variance += max(design.packing.scale_variance - 1 / kept, 0)  # For a mean of full length, if that is worse.
+    variance = len(study.columns) * design.variance + design.along
+    # For a mean of full length, if that is worse.
+    variance += max(design.packing.scale_variance - 1 / design.packing.kept, 0)
     return study.radius * math.sqrt(variance / study.users + design.scale_variance)
 
 

@@ -17,7 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from fewbits.protocols.base.models import interactive
-from fewbits.protocols.kit import Cells, Channel, Floats, Resolved, UnsuitedError, declare, split_missing
+from fewbits.protocols.kit import Answer, Array, Cells, Channel, Floats, Resolved, UnsuitedError, declare, split_missing
 from fewbits.protocols.rounds import Coins, Messages, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import requires
@@ -31,6 +31,7 @@ SOURCE = (
 _MOST_LEVELS = 4096  # Finer rounding would gain less than the interval allows for values never met.
 _MOST_COUNTS = 1 << 22
 _MOST_STRATA, _STRATUM_ANSWERS = 16, 20
+_USUAL_ANSWERS = 12  # Where strata have fewer on average, their uneven sizes cost more than they save.
 _FEWEST_ANSWERS = 3  # A stratum with fewer shows no variance or skew.
 _Offset = TypeVar("_Offset", float, Floats)
 
@@ -38,8 +39,13 @@ _Offset = TypeVar("_Offset", float, Floats)
 def send_rounded(study: Resolved, coins: Coins) -> Rounds:
     packing = best_levels(study)
     channel = packing.channel(study, rounding(study, packing, _strata(study, packing)))
-    split = split_missing((yield Round(channel, accepts_stored_channel=True)))
-    return answer_from(study, _moments(split.messages), 1 / (cells_of(split.messages.channel).cells - 1), split)
+    return read(study, (yield Round(channel, accepts_stored_channel=True)))
+
+
+def read(study: Resolved, messages: Messages) -> Answer:
+    split = split_missing(messages)
+    moments = _moments(count_answers(split.messages), split.messages.channel)
+    return answer_from(study, moments, 1 / (cells_of(split.messages.channel).cells - 1), split)
 
 
 def rounding(study: Resolved, packing: Packing, strata: int = 1) -> Cells:
@@ -81,23 +87,42 @@ def _strata(study: Resolved, packing: Packing) -> int:
     return max(1, min(_MOST_STRATA, min(users, _MOST_COUNTS // packing.cells) // len(study.columns)))
 
 
-def _moments(messages: Messages) -> Moments:
-    counts, values, keep = count_answers(messages), decoded(messages.channel), messages.channel.response.keep
-    # Where drop-outs have thinned an entry's strata, they are pooled. Each answer alone is still unbiased.
-    thin = counts.sum(axis=2).min(axis=1) < _FEWEST_ANSWERS
-    counts[thin, 0], counts[thin, 1:] = counts[thin].sum(axis=1), 0
+def _moments(counts: Array, channel: Channel) -> Moments:
+    """From the counts of answers by entry, stratum and level."""
+    (counts, weights), values, keep = _merge_strata(counts), decoded(channel) - 0.5, channel.response.keep
     sizes = counts.sum(axis=2)
-    strata, heard, divisors = np.where(thin, 1, counts.shape[1]), sizes > 0, np.maximum(sizes, 1.0)
-    offsets = counts @ (values - 0.5) / divisors
-    deviations = values - 0.5 - offsets[..., None]
+    answers, divisors = sizes.sum(axis=1), np.maximum(sizes, 1.0)
+    offsets = counts @ values / divisors
+    deviations = values - offsets[..., None]
     squared = counts * deviations**2
     squares, cubes = (terms.sum(axis=2) / np.maximum(sizes - 1, 1) for terms in (squared, squared * deviations))
+    shares = weights**2 / divisors  # What a stratum adds to the estimate's variance, for each unit of its own.
     # A small sample may show less noise than randomised response is known to add.
-    nearest = np.abs(offsets).min(axis=1, where=heard & (len(values) > 2), initial=0.5)
-    least = _response_variance(len(values), keep, nearest) * (heard / divisors).sum(axis=1)
-    variance = np.maximum((squares / divisors).sum(axis=1), least) / strata**2
-    third, answers = (cubes / divisors**2).sum(axis=1) / strata**3, sizes.sum(axis=1)
-    return Moments(0.5 + offsets.sum(axis=1) / strata, variance, third, answers, answers - strata)
+    nearest = np.abs(offsets).min(axis=1, where=(sizes > 0) & (len(values) > 2), initial=0.5)
+    least = _response_variance(len(values), keep, nearest) * shares.sum(axis=1)
+    return Moments(
+        mean=0.5 + (weights * offsets).sum(axis=1),
+        variance=np.maximum((shares * squares).sum(axis=1), least),
+        third=(shares * weights * cubes / divisors).sum(axis=1),
+        worst_variance=(0.25 + _response_variance(len(values), keep, 0.5)) * shares.sum(axis=1),
+        answers=answers,
+        freedom=answers - np.count_nonzero(weights, axis=1),
+    )
+
+
+def _merge_strata(counts: Array) -> tuple[Array, Floats]:
+    """Join neighbouring strata where few devices were heard. Also gives each one's weight, for each entry.
+
+    Only the numbers of answers decide this, and an answer is as likely in one stratum as another, so it adds no bias.
+    """
+    entries, strata, _ = counts.shape
+    merged = min(max(int(counts.sum()) // (entries * _USUAL_ANSWERS), 1), strata)
+    edges = np.arange(merged + 1) * strata // merged
+    counts, weights = np.add.reduceat(counts, edges[:-1], axis=1), np.tile(np.diff(edges) / strata, (entries, 1))
+    thin = counts.sum(axis=2).min(axis=1) < _FEWEST_ANSWERS
+    counts[thin, 0], counts[thin, 1:] = counts[thin].sum(axis=1), 0
+    weights[thin] = np.arange(merged) == 0
+    return counts, weights
 
 
 def _response_variance(levels: int, keep: float, offset: _Offset) -> _Offset:

@@ -32,11 +32,11 @@ def send_entries(study: Resolved, coins: Coins) -> Rounds:
 def _moments(symbols: Array) -> tuple[float, ...]:
     """One entry's fields of `Moments`."""
     if not (users := len(symbols)):
-        return 0.5, 0, 0, 0, 0
+        return 0.5, 0, 0, 0.25, 0, 0
     mean = symbols.mean()
     deviations = (symbols - mean) / _STEPS
     squares = deviations**2 / max(users - 1, 1)
-    return mean / _STEPS, squares.sum() / users, squares @ deviations / users**2, users, users - 1
+    return mean / _STEPS, squares.sum() / users, squares @ deviations / users**2, 0.25 / users, users, users - 1
 
 
 def _error(study: Resolved) -> float:

@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from fewbits.protocols.kit import Answer, Flags, Floats, Resolved
+from fewbits.protocols.stats.widening import widen_to_hold
 
 _CAUTIOUS = "The answers were too few, or too unlike a Gaussian's, for more than a cautious interval."
 _OUTSIDE = "The mean seems to lie outside range. Check sigma, or widen range."
@@ -29,20 +31,50 @@ class Estimates(NamedTuple):
         high = np.where(far, most, self.high + (inside - self.estimate))
         return Estimates(inside, low.clip(least, most), high.clip(least, most))
 
-    def answer(self, study: Resolved, notes: tuple[str, ...] = (), unbiased: Floats | None = None) -> Answer:
+    def holding(self, estimate: Floats) -> "Estimates":
+        """With a shrunk estimate in place of this one, and intervals that are widened to hold it."""
+        return Estimates(estimate, *widen_to_hold(estimate, self.low, self.high))
+
+    @property
+    def reach(self) -> Floats:
+        """The longer side of each interval."""
+        return np.maximum(self.estimate - self.low, self.high - self.estimate)
+
+    def guesses(self, least: float, most: float) -> Flags:
+        """Which estimates say no more than the range does, on one side at least."""
+        return (self.reach > most - least) | self.far_outside(least, most)
+
+    def implied_stderr(self, study: Resolved) -> Floats:
+        """The standard error whose normal interval would just hold this one. For a guess, the range is its limit."""
+        reach = np.where(self.guesses(*study.bounds), self.within(*study.bounds).reach, self.reach)
+        return reach / -float(ndtri(study.alpha / 2))
+
+    def answer(self, study: Resolved, stderr: Floats, unbiased: Floats | None, notes: tuple[str, ...] = ()) -> Answer:
         """A number's answer holds floats, and a vector's holds labelled arrays."""
-        fields: dict[str, Any] = self._asdict() | ({} if unbiased is None else {"unbiased": unbiased})
+        fields: dict[str, Any] = (
+            self._asdict() | {"stderr": stderr} | ({} if unbiased is None else {"unbiased": unbiased})
+        )
         if len(study.columns) == 1:
             return Answer(notes=notes, **{name: entries.item() for name, entries in fields.items()})
         return Answer(study.columns, notes=notes, **fields)
 
 
+def in_range(study: Resolved, found: Estimates) -> Estimates:
+    """Moved to where the mean must lie, which can only bring the estimate nearer. For a ball, that is within radius."""
+    inside = found.within(*study.bounds)
+    if study.family == "ball" and (length := np.linalg.norm(inside.estimate)) > study.radius:
+        return inside.holding(inside.estimate * (study.radius / length))
+    return inside
+
+
 def gaussian_answer(study: Resolved, found: Estimates, *, located: bool = True) -> Answer:
-    inside, (least, most) = found.within(*study.bounds), study.bounds
+    """An estimate that is little more than a guess is not offered as unbiased."""
+    inside, (least, most), stderr = found.within(*study.bounds), study.bounds, found.implied_stderr(study)
     if located and found.far_outside(least, most).any():
-        return inside.answer(study, (_OUTSIDE,))
-    cautious = not located or ((inside.low == least) & (inside.high == most)).any()
-    return inside.answer(study, (_CAUTIOUS,) if cautious else ())
+        return inside.answer(study, stderr, None, (_OUTSIDE,))
+    if not located or ((inside.low == least) & (inside.high == most)).any():
+        return inside.answer(study, stderr, None, (_CAUTIOUS,))
+    return inside.answer(study, stderr, None if found.guesses(least, most).any() else found.estimate)
 
 
 def value_range(study: Resolved) -> tuple[float, float]:

@@ -54,10 +54,13 @@ def _ease(values: Array, trial: Trial, study: Resolved, protocol: Protocol) -> f
 
 def after_clipping(study: Resolved, error: float) -> float:
     """From the error of the unbiased estimate, which is taken to be normal and alike in every entry."""
-    if study.family == "ball":
-        return min(error, math.sqrt(2) * study.radius)
-    if study.sparsity or not 0 < error < math.inf:
+    if (study.sparsity and study.family == "gaussian") or not 0 < error < math.inf:
         return error
+    if study.family == "ball" and study.numbers.columns > 1:
+        # The noise is nearly at right angles to the mean, and their sum is scaled back into the ball.
+        lengths = 2 * _PLACES * study.radius
+        scales = np.minimum(study.radius / np.hypot(lengths, error), 1)
+        return float(np.hypot((1 - scales) * lengths, scales * error).max())
     low, high = study.bounds
     width = (high - low) * math.sqrt(study.numbers.columns)
     reach = np.array([_PLACES, 1 - _PLACES]) * min(width / error, 100)

@@ -7,7 +7,11 @@ k. The ends solve
 
     d^2 = t^2 (v + d k / v)
 
+A few chance outliers move the estimate and k the same way, so k may lengthen an end but never shortens the other.
 No sample rules out a share of 1 - alpha^(1/n) that it never met, so the interval also leaves room for that.
+
+A standard error must not be small by luck either. It is at least the shift that one such value would have caused, and
+it grows as Student's t does where few answers show the variance. It never passes that of the worst data.
 
 Compare Wilson (1927), Probable inference, the law of succession, and statistical inference. The extension from a
 share to any mean was designed for this project, and is approximate.
@@ -16,11 +20,13 @@ share to any mean was designed for this project, and is approximate.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from fewbits.protocols.kit import Answer, Array, Floats, Resolved, Split
-from fewbits.protocols.tasks.mean.estimates import Estimates, value_range
-from fewbits.protocols.tasks.mean.share import divide
+from fewbits.protocols.tasks.mean.estimates import Estimates, in_range, value_range
+from fewbits.protocols.tasks.mean.share import divide, stderr_after_dividing
+
+_USUAL_TAIL = 0.025
 
 
 class Moments(NamedTuple):
@@ -29,21 +35,53 @@ class Moments(NamedTuple):
     mean: Floats
     variance: Floats
     third: Floats
+    worst_variance: Floats
+    """What the variance would be on the worst data."""
     answers: Array
     freedom: Array
 
 
 def answer_from(study: Resolved, moments: Moments, step: float, split: Split | None = None) -> Answer:
     """For values that were rounded to multiples of `step`."""
-    mean, variance, third, answers, freedom = moments
+    mean, variance, third, worst_variance, answers, freedom = moments
     quantile = -stdtrit(np.maximum(freedom, 1), study.alpha / 2)
     lean = quantile**2 * third / (2 * np.where(variance, variance, np.inf))
     reach = np.where(freedom < 1, np.inf, np.sqrt(lean**2 + quantile**2 * variance))
     # An answer that was never met may be a step away or, since only a Gaussian has no outliers, at either end.
     distances = np.clip([mean, 1 - mean], step, step if study.family == "gaussian" else 1)
-    down, up = np.maximum([reach - lean, reach + lean], (1 - study.alpha ** (1 / np.maximum(answers, 1))) * distances)
+    unmet = (1 - study.alpha ** (1 / np.maximum(answers, 1))) * distances
+    down, up = np.maximum(np.maximum([reach - lean, reach + lean], quantile * np.sqrt(variance)), unmet)
+    stderr = np.maximum(cautious_stderr(variance, freedom), distances.max(axis=0) / np.maximum(answers, 1))
     floor, ceiling = value_range(study)
-    found = Estimates(*(floor + (ceiling - floor) * share for share in (mean, mean - down, mean + up)))
+    width, middle = ceiling - floor, (floor + ceiling) / 2
+    found = Estimates(*(floor + width * share for share in (mean, mean - down, mean + up)))
+    stderr = width * np.minimum(stderr, np.sqrt(worst_variance))
     if split:
-        found = divide(split, found, (floor + ceiling) / 2, study.alpha)
-    return found.within(*study.bounds).answer(study, unbiased=found.estimate)
+        found = divide(split, found, middle, study.alpha)
+        stderr = stderr_after_dividing(split, stderr, found.estimate - middle, width / 2, study.alpha)
+    if answers.all():
+        return in_range(study, found).answer(study, stderr, found.estimate)
+    return _with_unknown_entries(study, found, stderr, answers > 0)
+
+
+def cautious_stderr(variance: Floats, freedom: Array | int) -> Floats:
+    """From a variance that was estimated, so that a normal 95% interval is as wide as Student's."""
+    widening = stdtrit(np.maximum(freedom, 1), _USUAL_TAIL) / ndtri(_USUAL_TAIL)
+    return np.where(freedom < 1, np.inf, widening * np.sqrt(variance))
+
+
+def _with_unknown_entries(study: Resolved, found: Estimates, stderr: Floats, heard: Array) -> Answer:
+    """Slots start at a random entry, so each entry was as likely to be heard as any other.
+
+    An entry that was not heard stands at the middle. Dividing the others' offsets by the share that was heard makes up
+    for that on average, as in the estimator of Horvitz and Thompson.
+    """
+    (floor, ceiling), share = value_range(study), max(heard.mean(), 1 / len(heard))
+    middle, reach = (floor + ceiling) / 2, (ceiling - floor) / 2
+    stderr = np.where(heard, np.hypot(stderr, (1 - share) * reach) / share, reach)
+    note = (
+        f"No answer was about {np.count_nonzero(~heard):,} of the {len(heard):,} entries. They are unknown, and the "
+        "estimate puts them in the middle of the range. Ask more devices, or allow more bits."
+    )
+    unbiased = middle + (found.estimate - middle) / share
+    return in_range(study, found).answer(study, stderr, unbiased, (note,) * (len(heard) > 1))

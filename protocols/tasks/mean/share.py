@@ -12,15 +12,16 @@ separate reach for each end, so it keeps the lean of an interval for skewed data
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from fewbits.protocols.kit import Channel, Protocol, Resolved, Split, split_missing
+from fewbits.protocols.kit import Channel, Floats, Protocol, Resolved, Split, split_missing
 from fewbits.protocols.rounds import Answer, Asking, Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats.missing import carries_missing, skipped_in
+from fewbits.protocols.stats.widening import widen_to_hold
 from fewbits.protocols.tasks.mean.estimates import Estimates
 from fewbits.protocols.tasks.mean.packing import Packing
 
@@ -40,7 +41,29 @@ def divide(split: Split, found: Estimates, middle: float, alpha: float) -> Estim
         return Estimates(estimate, estimate - np.inf, estimate + np.inf)
     down, up = (np.sqrt(squared_margin * mean**2 + clear * reach**2) for reach in (mean - low, high - mean))
     low, high = middle + (keep * mean - down) / clear, middle + (keep * mean + up) / clear
-    return Estimates(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
+    return Estimates(estimate, *widen_to_hold(estimate, low, high))
+
+
+def stderr_after_dividing(split: Split, stderr: Floats, offset: Floats, reach: float, alpha: float) -> Floats:
+    """For estimates from `divide`, at this offset from the middle of a range that reaches so far to each side."""
+    if not split.keep_variance:
+        return stderr
+    squared_keep = max(split.keep, 0) ** 2
+    variance = (stderr * split.messages.channel.response.keep) ** 2 + offset.clip(
+        -reach, reach
+    ) ** 2 * split.keep_variance
+    # Where no device need have a value, the estimate leans to the middle, and the mean may be at either end.
+    least = reach if squared_keep <= ndtri(alpha / 2) ** 2 * split.keep_variance else 0
+    divided: Floats = np.sqrt(variance / max(squared_keep, split.keep_variance)).clip(least)
+    return divided
+
+
+def together(rounds: Sequence[Messages]) -> Messages:
+    """The messages of several rounds through one channel, as if from one."""
+    tickets, slots, symbols = (
+        np.concatenate([vars(each)[name] for each in rounds]) for name in ("tickets", "slots", "symbols")
+    )
+    return replace(rounds[-1], tickets=tickets, slots=slots, symbols=symbols)
 
 
 def ask_enough(
@@ -59,9 +82,7 @@ def ask_enough(
         if (total := math.ceil(wanted(worth))) < _WORTH_A_ROUND * asked:
             break
         more = yield Round(channel, Fresh(total - asked))
-        both = (np.append(vars(messages)[name], vars(more)[name]) for name in ("tickets", "slots", "symbols"))
-        tickets, slots, symbols = both
-        messages, asked = Messages(channel, tickets, slots, symbols, more.referee_seed), total
+        messages, asked = together([messages, more]), total
     return split, asked, worth
 
 

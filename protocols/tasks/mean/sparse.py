@@ -12,16 +12,17 @@ intervals are not spoilt by the selection.
 """
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from fewbits.protocols.kit import Array, Channel, Cost, Floats, Resolved, UnsuitedError, declare, split_missing
-from fewbits.protocols.rounds import Answer, Asking, Coins, Fresh, Round, Rounds
+from fewbits.protocols.rounds import Asking, Coins, Fresh, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import dials, requires, signs, two_rounds
 from fewbits.protocols.tasks.mean.dials import Dials
-from fewbits.protocols.tasks.mean.estimates import Estimates
+from fewbits.protocols.tasks.mean.estimates import Estimates, gaussian_answer
 from fewbits.protocols.tasks.mean.packing import Packing, count_answers, yes_or_no
 
 _MEASURING = 0.1  # The share of the users that measures the survivors. See `make fit-means`.
@@ -38,9 +39,11 @@ def shrink(study: Resolved, coins: Coins) -> Rounds:
     size, sigma = len(study.columns), study.sigma or 1
     found, noise = yield from (_by_signs if _is_narrow(study) else _by_dials)(study, np.arange(size))
     _, start, end = _best_thresholds(size / _kept(study) - 1)
-    estimate = noise * _firm(found.estimate / noise, start, end)
+    estimate = noise * _firm(found.estimate.clip(*study.bounds) / noise, start, end)
     saturated = _is_narrow(study) and (np.abs(estimate) > _FAR * sigma).any()
-    return _answer(study, found._replace(estimate=estimate), (_SATURATED,) if saturated else ())
+    plain, held = gaussian_answer(study, found), found.within(*study.bounds).holding(estimate)
+    notes = (_SATURATED,) if saturated else plain.notes
+    return replace(plain, estimate=estimate, low=held.low, high=held.high, notes=notes)
 
 
 def halve(study: Resolved, coins: Coins) -> Rounds:
@@ -51,14 +54,18 @@ def halve(study: Resolved, coins: Coins) -> Rounds:
         split = split_missing(messages)
         counts += count_answers(split.messages)[:, 0]
         if number == 0:  # No selection has touched these answers, so they give the intervals of dropped entries.
-            found = signs.read(messages, sigma, study.alpha).within(*study.bounds)._replace(estimate=np.zeros(size))
+            found = signs.read(messages, sigma, study.alpha)
         survivors = _least_even_half(counts, _kept(study))
         entries, counts = entries[survivors], counts[survivors]
     guesses = signs.read_counts(split, counts, sigma, study.alpha).estimate.clip(*study.bounds)
     measured = yield from _measure(study, entries, guesses, study.users - sum(batches))
-    for whole, part in zip(found, measured.within(*study.bounds), strict=True):
+    for whole, part in zip(found, measured, strict=True):
         whole[entries] = part
-    return _answer(study, found)
+    estimate = np.zeros(size)
+    estimate[entries] = measured.estimate.clip(*study.bounds)
+    # Entries were dropped for looking small, so there is no unbiased estimate of them to give.
+    held = found.within(*study.bounds).holding(estimate)
+    return held.answer(study, held.implied_stderr(study), None)
 
 
 def _by_signs(study: Resolved, entries: Array) -> Asking[tuple[Estimates, float]]:
@@ -66,14 +73,14 @@ def _by_signs(study: Resolved, entries: Array) -> Asking[tuple[Estimates, float]
     split = split_missing((yield Round(_signs_about_zero(study, entries), accepts_stored_channel=True)))
     counts, sigma = count_answers(split.messages)[:, 0], study.sigma or 1
     one_answer = signs.variance(Packing(2, 1, split.messages.channel.response.keep))
-    found = signs.read_counts(split, counts, sigma, study.alpha).within(*study.bounds)
+    found = signs.read_counts(split, counts, sigma, study.alpha)
     return found, sigma * math.sqrt(one_answer * len(entries) / max(counts.sum(), 1))
 
 
 def _by_dials(study: Resolved, entries: Array) -> Asking[tuple[Estimates, float]]:
     messages = yield Round(Dials.of(study, len(entries)).channel(entries, study.users), accepts_stored_channel=True)
     reading = dials.read(study, split_missing(messages).messages, len(entries), study.alpha)
-    return reading.found.within(*study.bounds), float(np.median(reading.error))
+    return reading.found, float(np.median(reading.error))
 
 
 def _measure(study: Resolved, entries: Array, guesses: Floats, users: int) -> Asking[Estimates]:
@@ -100,12 +107,6 @@ def _batches(study: Resolved) -> list[int]:
 def _least_even_half(counts: Array, fewest: int) -> Array:
     leads = np.abs(counts[:, 1] - counts[:, 0])
     return np.sort(np.argsort(-leads, kind="stable")[: max(fewest, math.ceil(len(counts) / 2))])
-
-
-def _answer(study: Resolved, found: Estimates, notes: tuple[str, ...] = ()) -> Answer:
-    """An interval is widened to hold an estimate of zero."""
-    estimate, low, high = found
-    return Estimates(estimate, np.minimum(low, estimate), np.maximum(high, estimate)).answer(study, notes)
 
 
 def _firm(scores: Floats, start: float, end: float) -> Floats:

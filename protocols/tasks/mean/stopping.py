@@ -31,8 +31,9 @@ from fewbits.protocols.kit import (
 from fewbits.protocols.stats.anytime import confidence_sequence, ratio_sequence
 from fewbits.protocols.stats.missing import carries_missing
 from fewbits.protocols.tasks.mean import bounded, requires
-from fewbits.protocols.tasks.mean.estimates import Estimates
+from fewbits.protocols.tasks.mean.estimates import Estimates, in_range
 from fewbits.protocols.tasks.mean.packing import Packing, count_answers
+from fewbits.protocols.tasks.mean.share import together
 
 _MOST_LEVELS, _MOST_COUNTS = 256, 1 << 12  # Every look costs time in proportion to the counts.
 _FIRST_BATCH = 32
@@ -47,14 +48,18 @@ def ask_until_accurate(study: Resolved, coins: Coins) -> Rounds:
     channel = packing.channel(study, bounded.rounding(study, packing))
     count, read = (_count_with_missing, _read_ratio) if carries_missing(study) else (_count, _read_mean)
     counts: Array = np.zeros(1, np.int64)
+    heard: list[Messages] = []
     asked, batch, half_width = 0, max(_FIRST_BATCH, size // packing.pack), math.inf
     while (batch := min(batch, study.users - asked)) and half_width > study.accuracy:
-        counts = counts + count((yield Round(channel, Fresh(batch))))
+        heard.append((yield Round(channel, Fresh(batch))))
+        counts = counts + count(heard[-1])
         estimate, low, high = read(study, channel, counts, study.accuracy)
         asked, half_width = asked + batch, float((high - low).max()) / 2
         batch = _next_batch(asked, min(half_width / study.accuracy, study.users))
     ran_out = f"The users ran out at a half-width of {half_width:.3g}, short of the accuracy of {study.accuracy:g}."
-    return Estimates(estimate.clip(low, high), low, high).answer(study, (ran_out,) * (half_width > study.accuracy))
+    once, found = bounded.read(study, together(heard)), in_range(study, Estimates(estimate.clip(low, high), low, high))
+    stderr, unbiased = np.array(once.stderr, ndmin=1), np.array(once.unbiased, ndmin=1)
+    return found.answer(study, stderr, unbiased, once.notes + (ran_out,) * (half_width > study.accuracy))
 
 
 def _count(messages: Messages) -> Array:

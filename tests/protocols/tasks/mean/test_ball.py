@@ -53,11 +53,23 @@ def test_hostile_fields_are_refused(fields):
 def test_the_estimate_is_unbiased_and_intervals_cover(point, model):
     study = fewbits.Study(task="mean", family="ball", radius=3, epsilon=2, model=model, dimension=16, users=2000)
     results = [fewbits.run(study, np.tile(point, (2000, 1)), seed=seed) for seed in range(50)]
-    errors, predicted = np.array([result.estimate - point for result in results]), predicted_error(study)
+    errors, predicted = np.array([result.unbiased - point for result in results]), predicted_error(study)
     assert results[0].protocol == {"private": "vector-entries", "public": "ball"}[model]
     assert np.abs(errors.mean(axis=0)).max() < 4.8 * predicted / math.sqrt(errors.size)
     assert (errors**2).sum(axis=1).mean() < 1.25 * predicted**2
     assert 0.915 < np.mean([(result.low <= point) & (point <= result.high) for result in results]) < 0.985
+
+
+@pytest.mark.parametrize("keys", [{"protocol": "ball"}, {"protocol": "vector-entries"}], ids=str)
+def test_under_heavy_noise_the_estimate_stays_in_the_ball_and_errs_as_planned(keys):
+    """An error over 2,000 entries varies by under 2%."""
+    study = fewbits.Study(task="mean", family="ball", dimension=2000, epsilon=1, **keys)
+    point = np.full(2000, 2000**-0.5, np.float32)
+    result = fewbits.run(study, np.tile(point, (200, 1)), seed=0)
+    assert np.linalg.norm(result.unbiased) > 8
+    assert np.linalg.norm(result.estimate) == pytest.approx(1)
+    assert ((result.low <= result.estimate) & (result.estimate <= result.high)).all()
+    assert 0.85 < np.linalg.norm(result.estimate - point) / fewbits.plan(study, users=200).accuracy < 1.1
 
 
 def test_one_user_gets_the_whole_ball():

@@ -1,10 +1,12 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy.special import bdtr, bdtrc
 from support.studies import run_with_dropouts
 
 import fewbits
-from fewbits import InputError, Study
+from fewbits import InputError, Study, StudyError
 
 FALSE_ALARM = 1e-6
 POPULATIONS = {
@@ -27,6 +29,7 @@ def test_estimates_are_unbiased_and_intervals_are_as_wide_as_their_errors(popula
     assert abs(errors.mean()) < 5 * errors.std() / runs**0.5
     assert bdtr(sum(result.low <= mean <= result.high for result in results), runs, 0.94) > FALSE_ALARM
     assert 0.75 < np.mean([result.high - result.low for result in results]) / (3.92 * errors.std()) < 1.4
+    assert 0.75 < np.mean([result.stderr for result in results]) / errors.std() < 1.35
 
 
 @pytest.mark.parametrize("shape", [(100,), (100, 3)])
@@ -45,6 +48,40 @@ def test_intervals_cover_where_every_stratum_is_often_unanimous(columns):
     covered = np.array([(result.low <= 37.2) & (result.high >= 37.2) for result in results])
     assert bdtr(covered.sum(), covered.size, 0.94) > FALSE_ALARM
     assert np.median([result.high - result.low for result in results]) < 3  # Without strata it is 9.5.
+
+
+@pytest.mark.parametrize(("users", "staying"), [(150, 1), (3000, 0.05)])
+def test_intervals_cover_on_constant_entries_with_few_answers_in_each_stratum(users, staying):
+    """These intervals are cautious. A coverage of 96% fails this once in a million runs, and 93% nearly always."""
+    study, point = mean_study(bits=20, dimension=20, family="bounded"), np.random.default_rng(0).uniform(0, 100, 20)
+    answers = [run_with_dropouts(study, np.tile(point, (users, 1)), seed, staying) for seed in range(150)]
+    covered = np.array([(answer.low <= point) & (point <= answer.high) for answer in answers])
+    assert bdtr(covered.sum(), covered.size, 0.96) > FALSE_ALARM
+
+
+@pytest.mark.parametrize("keys", [{"bits": 1}, {"bits": 8}, {"epsilon": 1}], ids=str)
+def test_a_handful_heard_of_a_large_study_is_unbiased_and_its_standard_errors_are_honest(keys):
+    """About 5 devices are heard, and often all hold 0. Each assertion fails by chance under once in a million runs."""
+    rng, runs = np.random.default_rng(0), 200
+    samples = (100.0 * (rng.random(400) < 0.2) for _ in range(2 * runs))
+    answers = []
+    for seed, values in enumerate(samples):
+        if len(answers) < runs:
+            with suppress(StudyError):  # Nobody was heard.
+                answers.append(run_with_dropouts(mean_study(**keys), values, seed, 5 / 400))
+    errors, stderrs = np.array([(answer.unbiased - 20, answer.stderr) for answer in answers]).T
+    assert abs(errors.mean()) < 5 * errors.std() / runs**0.5
+    assert bdtr(np.count_nonzero(np.abs(errors) < 1.96 * stderrs), runs, 0.93) > FALSE_ALARM
+    assert 0.7 < np.sqrt(np.mean(stderrs**2)) / errors.std() < 1.7
+
+
+def test_entries_that_nobody_was_asked_about_are_said_to_be_unknown_and_add_no_bias():
+    """The average of 100 answers has a standard error of 3."""
+    result = fewbits.run(mean_study(bits=1), np.full((100, 10_000), 90, np.float32), seed=0)
+    assert any("9,900 of the 10,000 entries" in note for note in result.notes)
+    assert (result.low == 0).all() and (result.high == 100).all()
+    assert result.unbiased.mean() == pytest.approx(90, abs=15)
+    assert result.estimate.mean() < 51
 
 
 def test_strata_cancel_the_rounding_of_values_that_lie_close_together():

@@ -102,6 +102,11 @@ def test_intervals_cover_and_say_something_and_the_missing_are_counted(protocol,
     low, high, skipped = fields(answers, "low", "high", "skipped")
     assert not misses_too_often(answers, mean)
     assert np.median(high - low) < (0.8 if study.family == "gaussian" else 0.25)
+    stderr, centre = fields(
+        answers, "stderr", "unbiased" if all(a.unbiased is not None for a in answers) else "estimate"
+    )
+    least = 0.1 if protocol == "sparse-halving" else 0.3  # An entry that was dropped has no error if it is truly 0.
+    assert least < np.sqrt(np.mean(((centre - mean) / stderr) ** 2)) < 2
     if not study.stop_early:
         assert skipped.mean() == pytest.approx(0.3 * STAYING * 4000, rel=0.1)  # Over five standard errors.
 
@@ -134,6 +139,7 @@ def test_where_every_value_is_missing_the_answer_says_so(protocol, budget):
         (answer,) = answers_of(study, mean, 1, runs=1, users=users)
         least, most = study.range or (-1, 1)
         assert np.all(answer.low == least) and np.all(answer.high == most)
+        assert np.all(np.isfinite(answer.stderr) & (answer.stderr > (most - least) / 10))
         assert np.all((least <= answer.estimate) & (answer.estimate <= most))
     assert any("any device has a value" in note for note in answer.notes)
 
@@ -151,7 +157,7 @@ def test_a_sequence_for_a_ratio_holds_at_every_look_and_narrows():
 @pytest.mark.parametrize(("epsilon", "most"), [(1, 1.4), (4, 1.1)])
 @pytest.mark.parametrize("value", [0.0, 1.0, [0.0, 0.0], [1.0, -1.0], "ball"], ids=str)
 def test_room_for_missing_values_costs_few_users(value, epsilon, most):
-    """Users go as the square of an interval's reach. Its ratio has a standard error of 0.006 or less at epsilon 1.
+    """Users go as the square of the standard error. Its ratio has a standard error of 0.006 or less at epsilon 1.
 
     The nearest case is 1.37, five errors under its limit. At epsilon 4 the nearest is 1.05, with an error of 0.009.
     """
@@ -160,7 +166,7 @@ def test_room_for_missing_values_costs_few_users(value, epsilon, most):
 
     def variance(other):
         result = fewbits.run(Study(task="mean", epsilon=epsilon, other=other, **keys), values, seed=0)
-        return np.sum(np.maximum(result.estimate - result.low, result.high - result.estimate) ** 2)
+        return np.sum(result.stderr**2)
 
     assert 0.95 < variance(other=True) / variance(other=False) < most
 
