@@ -58,7 +58,7 @@ def number_parts(result: ResultData) -> Parts:
         return []
     estimate = np.ravel(result.estimate)
     shown = shown_entries(estimate)
-    columns = _columns(result, shown, _figures(estimate[shown], _typical_width(result, shown)))
+    columns = _columns(result, shown, figure_format(estimate[shown], _typical_width(result, shown)))
     if len(estimate) == 1:
         details = "".join(f"; {heading} {figures[0]}" for heading, figures in list(columns.items())[1:])
         name, which = task_of(result).quantity, "" if result.q is None else f"at q = {result.q} is "
@@ -74,7 +74,7 @@ def curve_parts(result: ResultData) -> Parts:
     grid, curve = np.asarray(result.labels, float), np.asarray(result.estimate)
     stretches = np.array_split(np.arange(len(grid)), min(len(grid), _CURVE_ROWS))
     middles, heights = (np.array([part[stretch].mean() for stretch in stretches]) for part in (grid, curve))
-    place, height = _figures(middles, np.ptp(middles) / len(middles)), _figures(heights, heights.max() / 10)
+    place, height = figure_format(middles, np.ptp(middles) / len(middles)), figure_format(heights, heights.max() / 10)
     width = max(len(place(middle)) for middle in middles)
     rows = [
         Row(place(middle).rjust(width), [height(level)], level / (heights.max() or 1))
@@ -152,7 +152,7 @@ def _rows(result: ResultData, shown: Array, columns: dict[str, list[str]], bars:
     return [Row(str(labels[at]), figures, bars[at]) for at, *figures in entries]
 
 
-def _figures(numbers: Floats, spread: float) -> Callable[[float], str]:
+def figure_format(numbers: Floats, spread: float) -> Callable[[float], str]:
     """A format that shows two digits of `spread`, since any more would be noise. Without one, it shows them all."""
     if not 0 < spread < math.inf:
         return "{:z,.12g}".format

@@ -17,12 +17,23 @@ def heading_facts(result: ResultData) -> Facts:
         study += f"; {counted(result.clipped, 'value')} clipped"
     privacy = "no privacy" if result.epsilon is None else f"epsilon {result.epsilon:.3g}"
     return [
+        *([("Name", result.name)] if result.name else []),
         ("Study", study),
+        *([("Dates", dates_words(result))] if result.opened and result.ended else []),
         *(_measured_facts(result, result.measured) if result.measured else []),
         *_response_facts(result),
         ("Protocol", f"{result.protocol} ({model_words(result.model)} model, {counted(result.rounds, 'round')})"),
         ("Cost", f"{counted(result.bits, 'bit')} a device, with {privacy}"),
     ]
+
+
+def dates_words(result: ResultData) -> str:
+    """As in "2027-01-02 09:00:00 to 09:15:00 UTC". An end is cut to the part that differs from the start."""
+    start, end = (str(date).removesuffix("+00:00").split("T") for date in (result.opened, result.ended))
+    if start[1:] == end[1:] == ["00:00:00"] and start != end:
+        return f"{start[0]} to {end[0]} UTC"
+    rest = [] if start == end else ["to", *end[start[0] == end[0] :]]
+    return " ".join([*start, *rest, "UTC"])
 
 
 def _response_facts(result: ResultData) -> Facts:

@@ -1,17 +1,11 @@
 """What goes on each page, and in what order, and the file that holds it."""
 
-import io
 import math
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jinja2
-import matplotlib.figure
-import matplotlib.style
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -20,13 +14,14 @@ from matplotlib.ticker import EngFormatter
 from fewbits.lab.report.curves import draw_figure, rows_for
 from fewbits.lab.report.heading import heading_facts
 from fewbits.lab.report.kinds import display_of, draw_answer, picture_of
-from fewbits.lab.report.layout import Parts, Row, Table, fitted, html_of
-from fewbits.lab.report.pictures import BLUE, ORANGE, PALE_BLUE, for_a_browser, legend_above, name_rows, size_for, tidy
+from fewbits.lab.report.layout import Row, Table, fitted
+from fewbits.lab.report.markup import Sections, html_page, html_parts, html_picture
+from fewbits.lab.report.pictures import BLUE, ORANGE, PALE_BLUE, for_a_browser, legend_above, name_rows, tidy
 from fewbits.lab.report.result import LINK_NAMES, answer_parts, error_facts, note_facts, traffic_facts
 from fewbits.lab.report.task import task_of
 from fewbits.lab.report.truth import without_truth
 from fewbits.protocols.base.errors import InputError
-from fewbits.protocols.base.text import counted, escape_controls
+from fewbits.protocols.base.text import counted
 from fewbits.protocols.result import ResultData
 from fewbits.runtime.files import check_replaceable, replacing
 
@@ -35,50 +30,40 @@ if TYPE_CHECKING:
 
 _MOST_SWEEP_ROWS = 500
 _CELL = 120
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "fewbits", "font.sans-serif": ["DejaVu Sans", "Verdana"]}
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _SWEEP_NOTE = "A sweep is seeded and scored against the truth, so on real data it is not private."
 _UNMETERED = "No real bytes were counted: the study ran in memory, off Linux, or across a restart of its referee."
-
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("fewbits.lab.report", "."),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-
-Sections = dict[str, list[Markup]]
 
 
 def result_page(result: ResultData, *, truth: bool = False) -> str:
     """A page gets passed around, so it holds what came from the raw values only with `truth`."""
     result = result if truth else without_truth(result)
     draw = partial(draw_answer, result, letter=for_a_browser)
-    answer = _html([*answer_parts(result), error_facts(result) + note_facts(result)])
+    answer = html_parts([*answer_parts(result), error_facts(result) + note_facts(result)])
     sections = {
-        "": [_html([heading_facts(result)])],
-        "Answer": [_picture("The answer", draw, picture_of(result).rows(result)), answer],
+        "": [html_parts([heading_facts(result)])],
+        "Answer": [html_picture("The answer", draw, picture_of(result).rows(result)), answer],
     }
     entries, size = display_of(result).picture, np.size(np.asarray(result.estimate))
     if entries.draw_all and size > 1 and entries.rows(result) != size:
-        sections["The whole answer, by rank"] = [_picture("Entries by rank", partial(entries.draw_all, result))]
+        sections["The whole answer, by rank"] = [html_picture("Entries by rank", partial(entries.draw_all, result))]
     sections["Payload and real bytes"] = _traffic_parts(result)
-    return _page(task_of(result).question, sections)
+    return html_page(task_of(result).question, sections)
 
 
 def sweep_page(title: str, figures: Sequence["Figure"], rows: Sequence[Mapping[str, object]]) -> str:
-    sections: Sections = {"": [_html([[("Note", _SWEEP_NOTE)]])]}
+    sections: Sections = {"": [html_parts([[("Note", _SWEEP_NOTE)]])]}
     if figures:
         sections["Curves"] = [part for figure in figures for part in _figure_parts(figure)]
     else:
-        sections[""] += [_html([[("Curves", "none; a curve needs results at two or more values of a numeric key")]])]
+        sections[""] += [
+            html_parts([[("Curves", "none; a curve needs results at two or more values of a numeric key")]])
+        ]
     shown = rows[:_MOST_SWEEP_ROWS]
     heading = counted(len(rows), "row")
     if len(shown) < len(rows):
         heading = f"The first {len(shown):,} of {heading}; the CSV file has them all"
     names = list(dict.fromkeys(name for row in shown for name, value in row.items() if _cell(value)))
-    return _page(
+    return html_page(
         title, sections, heading, [list(map(_cell, names)), *([_cell(row.get(n)) for n in names] for row in shown)]
     )
 
@@ -107,10 +92,10 @@ def _traffic_parts(result: ResultData) -> list[Markup]:
         for way in ("up", "down")
     }
     if not flows:
-        return [_html([[*traffic_facts(result), ("Network", _UNMETERED)]])]
+        return [html_parts([[*traffic_facts(result), ("Network", _UNMETERED)]])]
     rows = [Row(name, [f"{size:,}" for size in (*sizes, sum(sizes))]) for name, sizes in flows.items()]
-    bars = _picture("Payload and real bytes", partial(_draw_flows, result.traffic.payload_bits, flows), len(flows))
-    return [bars, _html([Table(Row("bytes", ["set-up", "rounds", "in all"]), rows), traffic_facts(result)])]
+    bars = html_picture("Payload and real bytes", partial(_draw_flows, result.traffic.payload_bits, flows), len(flows))
+    return [bars, html_parts([Table(Row("bytes", ["set-up", "rounds", "in all"]), rows), traffic_facts(result)])]
 
 
 def _draw_flows(payload_bits: int, flows: Mapping[str, list[int]], axes: Axes) -> None:
@@ -127,12 +112,12 @@ def _draw_flows(payload_bits: int, flows: Mapping[str, list[int]], axes: Axes) -
 
 
 def _figure_parts(figure: "Figure") -> list[Markup]:
-    picture = _picture(figure.title, partial(draw_figure, figure, letter=for_a_browser), rows_for(figure))
+    picture = html_picture(figure.title, partial(draw_figure, figure, letter=for_a_browser), rows_for(figure))
     rows = [
         Row(curve.name, [f"{len(curve.x):,}", *(_slope(slope) for slope in (curve.slope, curve.theory))])
         for curve in figure.curves
     ]
-    return [picture, _html([Table(Row("curve", ["points", "fitted slope", "theory"]), rows)])]
+    return [picture, html_parts([Table(Row("curve", ["points", "fitted slope", "theory"]), rows)])]
 
 
 def _slope(slope: float | None) -> str:
@@ -143,25 +128,3 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     return "" if value is None else fitted(str(value), _CELL)
-
-
-def _html(parts: Parts) -> Markup:
-    return Markup(html_of([part for part in parts if part]))
-
-
-def _picture(name: str, draw: Callable[[Axes], object], rows: int | None = None) -> Markup:
-    """Inline SVG. It bypasses pyplot and the user's style, so that a page is the same anywhere and opens no window."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # Matplotlib's fonts only measure the text here. The browser's fonts draw it.
-        warnings.filterwarnings("ignore", r"Glyph \d+ .*missing|Matplotlib currently does not support")
-        figure = matplotlib.figure.Figure(figsize=size_for(rows), layout="constrained")
-        draw(figure.add_subplot())
-        figure.savefig(buffer := io.StringIO(), format="svg", metadata=_NO_METADATA)
-    svg = buffer.getvalue()
-    return Markup('<figure aria-label="{}">{}</figure>').format(escape_controls(name), Markup(svg[svg.index("<svg") :]))
-
-
-def _page(title: str, sections: Sections, grid_heading: str = "", grid: Sequence[Sequence[str]] = ()) -> str:
-    return _templates.get_template("page.html").render(
-        title=fitted(title, _CELL), sections=sections, grid_heading=grid_heading, grid=grid, version=version("fewbits")
-    )
