@@ -100,6 +100,8 @@ class Answer:
     cdf_low: Floats | None = None
     cdf_high: Floats | None = None
     pvalue: float | None = None
+    detectable: float | None = None
+    """Left out, it is the protocol's prediction for the devices that were heard."""
     skipped: int | None = None
     notes: tuple[str, ...] = ()
 
