@@ -4,8 +4,10 @@ import re
 from datetime import UTC, datetime
 
 from fewbits.protocols.base.errors import InputError, brief
+from fewbits.protocols.base.text import counted
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day"}
 
 
 def parse_duration(name: str, text: object) -> int:
@@ -22,3 +24,9 @@ def parse_duration(name: str, text: object) -> int:
 def iso_date(seconds: float) -> str:
     """A time since 1970, in UTC and to the second."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def duration_words(text: str, *, bare: bool = False) -> str:
+    """As in "28 days". With `bare`, to follow "every" or "any", 1d is just "day"."""
+    count, unit = int(text[:-1]), _UNITS[text[-1]]
+    return unit if bare and count == 1 else counted(count, unit)

@@ -18,6 +18,12 @@ def escape_controls(text: str, encoding: str = "utf-8") -> str:
     return visible.encode(encoding, "backslashreplace").decode(encoding)
 
 
+def for_a_spreadsheet(text: str) -> str:
+    """One line, which a spreadsheet will not take for a formula. Dropping one leading quote undoes the guard."""
+    line = escape_controls(" ".join(text.split()))
+    return "'" + line if line.startswith(("=", "+", "-", "@", "'")) else line
+
+
 def label_text(label: Label) -> str:
     """The text by which labels are compared. Outer spaces and Unicode composition never split a category."""
     if isinstance(label, str):

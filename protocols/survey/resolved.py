@@ -9,7 +9,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from hashlib import sha256
 from typing import Self
 
 import numpy as np
@@ -114,11 +113,6 @@ def resolve_survey(survey: Survey, key: int = 0, earlier: ResolvedSurvey | None 
         with in_question(name):
             protocols[name] = choose(study).name
     return ResolvedSurvey(survey, rota, protocols)
-
-
-def study_seed(seed: int, period: int, question: str) -> int:
-    """The engine's seed for one question in one period, from a seed that the referee keeps to itself."""
-    return int.from_bytes(sha256(f"{seed} {period} {question}".encode()).digest()[:8])
 
 
 def turn_epsilon(budget: float, turns: int) -> float:

@@ -15,6 +15,7 @@ Everything is integer arithmetic on public coins, so that a device in any langua
 """
 
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +34,11 @@ def cycle_for(per: int, every: int) -> int:
     That is one more than it takes to fill it, since answers may come late in one period and early in another.
     """
     return -(-per // every) + 1
+
+
+def study_seed(seed: int, period: int, question: str) -> int:
+    """The engine's seed for one question in one period, from the survey's key."""
+    return int.from_bytes(sha256(f"{seed} {period} {question}".encode()).digest()[:8])
 
 
 @dataclass(frozen=True)
