@@ -24,7 +24,8 @@ TIMED = (
     *("bytes", "bandwidth", "connections", "opening", "reports", "gateway", "broker", "device", "reading", "sweep"),
 )
 """These measure time, memory or traffic, and need an idle machine."""
-GROUPS = {"all": SEEDED + TIMED, "seeded": SEEDED, "timed": TIMED}
+# The validity sweep repeats each setting as often as processor time allows, so it belongs to neither group.
+GROUPS = {"all": (*SEEDED, "validity", *TIMED), "seeded": SEEDED, "timed": TIMED}
 
 
 def measurer(part: str) -> Callable[[], Iterable[Row]]:

@@ -58,7 +58,7 @@ class Sampler:
 
 
 @dataclass(frozen=True)
-class _Law:
+class Law:
     """A named distribution, as a `Population`. Labels use the first two fields, and numbers the last two."""
 
     labels: Sequence[Label] = ()
@@ -126,6 +126,12 @@ def paninski(size: int, distance: float, rng: np.random.Generator) -> Floats:
     return shares
 
 
+def zipf(size: int, exponent: float) -> Floats:
+    weights = np.arange(1.0, size + 1) ** -exponent
+    shares: Floats = weights / weights.sum()
+    return shares
+
+
 def draw(shares: Floats, users: int, rng: np.random.Generator) -> Array:
     """Independent draws. Counting first is much quicker than `rng.choice`."""
     values = np.repeat(np.arange(len(shares)), rng.multinomial(users, shares))
@@ -135,7 +141,7 @@ def draw(shares: Floats, users: int, rng: np.random.Generator) -> Array:
 
 def _draw_strings(study: Resolved, data: Data, users: int, rng: np.random.Generator) -> Draw:
     words, shares = tuple(map(str, range(data.size))), _shares(data, data.size, rng)
-    return Draw(Column(draw(shares, users, rng), words), _Law(words, shares))
+    return Draw(Column(draw(shares, users, rng), words), Law(words, shares))
 
 
 def _draw_categories(study: Resolved, data: Data, users: int, rng: np.random.Generator) -> Draw:
@@ -146,14 +152,14 @@ def _draw_categories(study: Resolved, data: Data, users: int, rng: np.random.Gen
         groups = [Column(np.arange(len(codes)) % 2)]
         codes[::2] = rng.integers(0, len(shares), len(codes[::2]))
     columns = dict(zip(study.all_columns, [_column(codes, study.domain), *groups], strict=True))
-    return Draw(columns, _Law(study.labels, np.pad(shares, (0, int(bool(study.other))))))
+    return Draw(columns, Law(study.labels, np.pad(shares, (0, int(bool(study.other))))))
 
 
 def _draw_pairs(study: Resolved, data: Data, users: int, rng: np.random.Generator) -> Draw:
     first, second = map(_size, study.domain)
     shares = _shares(data, first * second, rng)
     columns = map(_column, np.divmod(draw(shares, users, rng), second), study.domain)
-    return Draw(dict(zip(study.all_columns, columns, strict=True)), _Law(shares=shares))
+    return Draw(dict(zip(study.all_columns, columns, strict=True)), Law(shares=shares))
 
 
 def _size(domain: int | tuple[Label, ...]) -> int:
@@ -167,9 +173,7 @@ def _column(codes: Array, domain: int | tuple[Label, ...]) -> Column:
 def _shares(data: Data, size: int, rng: np.random.Generator) -> Floats:
     if data.distribution == "paninski":
         return paninski(size, data.distance, rng)
-    weights = np.arange(1.0, size + 1) ** -(data.exponent if data.distribution == "zipf" else 0)
-    shares: Floats = weights / weights.sum()
-    return shares
+    return zipf(size, data.exponent if data.distribution == "zipf" else 0)
 
 
 def _draw_numbers(study: Study, data: Data, users: int, rng: np.random.Generator) -> Draw:
@@ -179,7 +183,7 @@ def _draw_numbers(study: Study, data: Data, users: int, rng: np.random.Generator
     if data.distribution == "uniform":
         return Draw(
             rng.uniform(low, high, shape),
-            _Law(mean=(low + high) / 2, below=lambda x: ((x - low) / (high - low)).clip(0, 1)),
+            Law(mean=(low + high) / 2, below=lambda x: ((x - low) / (high - low)).clip(0, 1)),
         )
 
     moved = data.sparsity or study.sparsity if data.distribution == "sparse" else dimension
@@ -190,12 +194,12 @@ def _draw_numbers(study: Study, data: Data, users: int, rng: np.random.Generator
     mean[rng.choice(dimension, moved, replace=False)] += rng.choice([-1, 1], moved) * data.distance / np.sqrt(moved)
     if not two_valued:
         sigma = data.sigma or study.sigma or 1.0
-        return Draw(rng.normal(mean, sigma, shape), _Law(mean=mean, below=lambda x: ndtr((x - mean[0]) / sigma)))
+        return Draw(rng.normal(mean, sigma, shape), Law(mean=mean, below=lambda x: ndtr((x - mean[0]) / sigma)))
     if mean.min() < low or mean.max() > high:
         raise InputError(f"the mean of values that are {low:g} or {high:g} lies between them; change mean or distance")
     chance = (mean - low) / (high - low)
     values = np.where(rng.random(shape) < chance, high, low)
-    return Draw(values, _Law(mean=mean, below=lambda x: (1 - chance[0]) * (x >= low) + chance[0] * (x >= high)))
+    return Draw(values, Law(mean=mean, below=lambda x: (1 - chance[0]) * (x >= low) + chance[0] * (x >= high)))
 
 
 def _check_entries(users: int, dimension: int) -> None:
