@@ -28,11 +28,10 @@ def to_columns(values: Any, study: Study) -> list[Column]:
         return [to_column(values)]
     if study.public_column and not study.group and (samples := _two_samples(values, study)):
         return _stacked(samples)
-    columns = list(map(to_column, _in_order(values) if table is None else by_name(table, study)))
-    if len(columns[0]) != len(columns[-1]):
-        raise InputError(
-            f"the two columns have {len(columns[0]):,} and {len(columns[1]):,} values; give each device one in each"
-        )
+    if table is None and len(study.all_columns) > 2:
+        raise InputError(f"the study reads the columns {study.all_columns}; give a frame or a mapping that has them")
+    columns = list(map(to_column, in_order(values) if table is None else by_name(table, study, study.all_columns)))
+    check_lengths(*map(len, columns))
     return columns
 
 
@@ -52,26 +51,37 @@ def column_names(table: Any) -> list[Any]:
     return list(table.column_names if hasattr(table, "num_columns") else getattr(table, "columns", table))
 
 
-def by_name(table: Mapping[Any, Any], study: Study) -> list[Any]:
-    """The fields that the study names, and the table's other columns in order for those that it does not."""
-    named = [*(study.columns if study.column else ()), *filter(None, [study.group])]
-    found = column_keys(table, study.all_columns)
-    for field in named:
-        if field not in found:
-            hint = f"; did you mean {nearest(field, map(str, table))!r:.80}?" if table else ""
-            raise InputError(f"the values have no column {field!r}{hint}")
-    if len(found) < len(study.all_columns) and len(table) != len(study.all_columns):
-        wanted = "column and group" if study.public_column else "column"
+def by_name(table: Mapping[Any, Any], study: Study, fields: Sequence[str]) -> list[Any]:
+    """Those of the fields that the study names, and the table's other columns in order for those that it does not."""
+    check_named(table, [field for field in fields if field == study.group or (study.column and field in study.columns)])
+    found = column_keys(table, fields)
+    if len(found) < len(fields) and len(table) != len(fields):
+        wanted = "column and group" if study.public_column and not study.group else "column"
         raise InputError(
-            f"the values have {len(table):,} named columns, and the study reads {len(study.all_columns)}; "
-            f"say which with {wanted}"
+            f"the values have {len(table):,} named columns, and the study reads {len(fields)}; say which with {wanted}"
         )
     taken = set(found.values())
     spare = (key for key in table if key not in taken)
-    return [table[found[field] if field in found else next(spare)] for field in study.all_columns]
+    return [table[found[field] if field in found else next(spare)] for field in fields]
 
 
-def _in_order(values: Any) -> Sequence[Any]:
+def check_named(table: Mapping[Any, Any], fields: Sequence[str]) -> None:
+    found = column_keys(table, fields)
+    for field in fields:
+        if field not in found:
+            hint = f"; did you mean {nearest(field, map(str, table))!r:.80}?" if table else ""
+            raise InputError(f"the values have no column {field!r}{hint}")
+
+
+def check_lengths(*lengths: int) -> None:
+    if len(set(lengths)) > 1:
+        listed = " and ".join(f"{length:,}" for length in lengths)
+        count = "two" if len(lengths) == 2 else "three"
+        raise InputError(f"the {count} columns have {listed} values; give each device one in each")
+
+
+def in_order(values: Any) -> Sequence[Any]:
+    """Two columns that have no names."""
     if _is_two_columns(values):
         return [values[0], values[1]]
     if isinstance(values, np.ndarray) and (values.ndim != 1 or values.dtype != object):

@@ -10,20 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewbits.inputs import domains
-from fewbits.inputs.columns import to_columns
+from fewbits.inputs.columns import check_lengths, to_columns
 from fewbits.inputs.studies import read_files
-from fewbits.inputs.vectors import to_vectors
+from fewbits.inputs.vectors import split_groups, to_vectors
 from fewbits.protocols.base.arrays import Array, Flags
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
-from fewbits.protocols.base.limits import MAX_MAGNITUDE, MAX_USERS
+from fewbits.protocols.base.limits import MAX_GROUPS, MAX_MAGNITUDE, MAX_USERS
 from fewbits.protocols.population import Sample
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import RAW_MARK
-from fewbits.protocols.spaces.categories import Categories, Pairs, Referenced, labelled_groups
+from fewbits.protocols.spaces.categories import (
+    Categories,
+    Crossed,
+    Pairs,
+    Referenced,
+    labelled_groups,
+    named_groups,
+    parts_of,
+)
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.strings import NO_STRING, Strings
 from fewbits.protocols.study.checks import size_1_as_list
+from fewbits.protocols.study.one_round import breaks_down
 from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import Observed, resolve, unused_notes
 from fewbits.protocols.study.resolved import Resolved
@@ -105,10 +114,23 @@ def _count_users(asked: int | None, held: int) -> int:
 def _fields(asked: Study, values: Any, seed: int) -> tuple[_Rows, list[Column], list[Column]]:
     """The columns in the rows that may take part, and in the complete rows alone."""
     fields = to_columns(values, asked)
+    if breaks_down(asked):
+        fields[-1] = _checked_groups(asked, fields[-1])
     gaps = [missing for field in fields if (missing := field.missing()) is not None]
     rows = _Rows(asked, len(fields[0]), np.logical_or.reduce(gaps) if gaps else None, seed)
     complete = [field[rows.complete] for field in fields]
     return rows, fields if asked.runs_as_live else complete, complete
+
+
+def _checked_groups(asked: Study, column: Column) -> Column:
+    """Devices with no group are a group of their own. A live study would merge groups past the limit."""
+    groups = named_groups(column)
+    if len(names := groups.labels or ()) > MAX_GROUPS:
+        raise InputError(
+            f"the column {asked.group!r} has {len(names):,} distinct values, such as {names[0]!r:.40} and "
+            f"{names[1]!r:.40}, past the limit of {MAX_GROUPS} groups; merge some, or give another column as group"
+        )
+    return groups
 
 
 def _resolved_on(study: Study, observed: Observed, fields: Sequence[Column]) -> Resolved:
@@ -135,11 +157,15 @@ def _of_categories(asked: Study, values: Any, seed: int) -> Dataset:
     if isinstance(study.space, Referenced):
         fields[0] = columns[0] = domains.with_stand_ins(study.space, columns[0], seed)
     if not places or asked.runs_as_live:
-        parts = (study.space.first, study.space.second) if isinstance(study.space, Pairs) else (study.space,)
+        assert isinstance(study.space, Categories | Pairs)
+        parts = parts_of(study.space)
         places = tuple(domains.locate(part, column, rows.number) for part, column in zip(parts, columns, strict=True))
+    if isinstance(study.space, Crossed):
+        places = (study.space.cells(*places),)
     fitted = (np.stack(places, axis=1) if len(places) > 1 else places[0])[rows.drawn]
     named = {name: field[rows.drawn] for name, field in zip(study.all_columns, fields, strict=True)}
-    return Dataset(study, named, fitted, fitted, rows.skipped, notes=(_DOMAIN_NOTE,) * asked.lacks_domain)
+    notes = (_DOMAIN_NOTE,) * asked.lacks_domain + unused_notes(study)
+    return Dataset(study, named, fitted, fitted, rows.skipped, notes=notes)
 
 
 def _of_strings(asked: Study, values: Any, seed: int) -> Dataset:
@@ -155,7 +181,12 @@ def _of_strings(asked: Study, values: Any, seed: int) -> Dataset:
 
 
 def _of_numbers(asked: Study, values: Any, seed: int) -> Dataset:
+    values, groups = split_groups(values, asked)
     asked, vectors = to_vectors(values, asked)
+    public = {}
+    if asked.group and groups is not None:
+        check_lengths(len(vectors), len(groups))
+        public[asked.group] = _checked_groups(asked, groups)
     gaps = np.isnan(vectors.min(axis=1)) if np.isnan(vectors.min(initial=0)) else None
     rows = _Rows(asked, len(vectors), gaps, seed)
     everyone, vectors = vectors, vectors[rows.complete]
@@ -165,17 +196,20 @@ def _of_numbers(asked: Study, values: Any, seed: int) -> Dataset:
         ends = _ends(vectors) if asked.lacks_range else None
     study = _resolved_on(asked, Observed(rows.users, range=ends), list(map(Column, vectors.T)))
     if asked.runs_as_live and gaps is not None:
-        read = dict(zip(study.all_columns, map(Column, everyone[rows.drawn].T), strict=True))
-        vectors, devices = everyone[rows.drawn][~gaps[rows.drawn]], Devices(read, study.numbers.fit(*read.values()))
+        read = dict(zip(study.columns, map(Column, everyone[rows.drawn].T), strict=True))
+        public = {name: column[rows.drawn] for name, column in public.items()}
+        devices, held = Devices(read | public, study.numbers.fit(*read.values())), ~gaps[rows.drawn]
+        vectors, public = everyone[rows.drawn][held], {name: column[held] for name, column in public.items()}
         if not len(vectors):
             raise InputError(f"none of the {rows.users:,} rows that were drawn has a value; raise users")
     else:
         vectors, devices = vectors[rows.drawn], None
+        public = {name: column[rows.complete][rows.drawn] for name, column in public.items()}
     raw = vectors[:, 0] if vectors.shape[1] == 1 else vectors
     fitted, clipped = study.numbers.clip(raw)
     notes = (_RANGE_NOTE.format(*study.bounds),) * ("range" in study.inferred)
     notes += (_CLIPPED_NOTE,) * bool(clipped and find_task(study.task).truth) + unused_notes(study)
-    columns = dict(zip(study.all_columns, map(Column, fitted.reshape(vectors.shape).T), strict=True))
+    columns = dict(zip(study.columns, map(Column, fitted.reshape(vectors.shape).T), strict=True)) | public
     unclipped = np.where(_is_finite(raw), raw, fitted) if clipped else raw
     return Dataset(study, columns, fitted, unclipped, rows.skipped + rows.users - len(raw), clipped, notes, devices)
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from fewbits.inputs.columns import by_name, column_names, named_columns
+from fewbits.inputs.columns import by_name, check_named, column_names, in_order, named_columns
 from fewbits.inputs.values import check_ordered, drained, to_column
 from fewbits.protocols.base.arrays import Array
-from fewbits.protocols.base.columns import Column
+from fewbits.protocols.base.columns import Column, column_key
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.base.limits import MAX_COLUMNS
 from fewbits.protocols.registry import find_task
@@ -26,8 +26,22 @@ _GAPS = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 _CODED_TYPES = re.compile(r"(?i)str$|(large_)?string|categor|enum|dictionary|bool.")  # As pandas and polars name them.
 
 
+def split_groups(values: Any, study: Study) -> tuple[Any, Column | None]:
+    """The numbers apart from the study's `group`, and that column."""
+    if study.group is None:
+        return values, None
+    if (table := named_columns(values)) is None:
+        if len(study.columns) > 1:
+            raise InputError(f"the values have no column {study.group!r}; give a frame or a mapping that has it")
+        numbers, groups = in_order(values)
+        return numbers, to_column(groups)
+    check_named(table, [study.group])
+    key = column_key(table, study.group)
+    return {name: column for name, column in table.items() if name != key}, to_column(table[key])
+
+
 def to_vectors(values: Any, study: Study) -> tuple[Study, Array]:
-    """The study with its columns known, and the values in two dimensions."""
+    """The study with its columns known, and the values in two dimensions. They hold no `group`."""
     takes_vectors = "dimension" in find_task(study.task).keys
     wanted = len(study.columns) if study.column or study.dimension or not takes_vectors else None
     table = named_columns(values)
@@ -39,7 +53,7 @@ def to_vectors(values: Any, study: Study) -> tuple[Study, Array]:
             study = study.replace(
                 dimension=None, column=_names(column_names(values if hasattr(values, "columns") else table))
             )
-        columns = list(table.values()) if whole else by_name(table, study)
+        columns = list(table.values()) if whole else by_name(table, study, study.columns)
         rows = _side_by_side(dict(zip(study.columns, columns, strict=True)))
     if len(rows) and (rows.shape[1] != (wanted or rows.shape[1]) or not 1 <= rows.shape[1] <= MAX_COLUMNS):
         reads = f"{wanted:,}" if wanted else f"from 1 to the limit of {MAX_COLUMNS:,}"

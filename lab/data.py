@@ -10,7 +10,7 @@ from fewbits.protocols.study.request import Study
 
 
 def require_columns(study: Study, column_advice: str, group_advice: str) -> None:
-    if study.column is None and study.dimension is None:
+    if study.column is None and (study.dimension is None or study.group):
         raise InputError(f"the study names no column of the data; {column_advice}")
     if study.public_column and study.group is None:
         raise InputError(f"the study names no column that tells the two samples apart; {group_advice}")
@@ -30,5 +30,6 @@ def read_fields(
         encoding=encoding,
         decimal=decimal,
         numeric=numeric,
+        public=study.group,
         gateway=study.runs_as_live,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.result import ResultData
+from fewbits.protocols.spaces.categories import NO_GROUP
 from fewbits.referee.engine import Engine
 from fewbits.runtime.progress import Progress
 
@@ -19,9 +20,11 @@ def run_in_memory(
     groups: Column | None = None,
 ) -> ResultData:
     """One device for each value, which is already fitted to the study's space. Its ticket is its row."""
-    started = time.perf_counter()
+    opened = time.time()
     all_tickets = range(len(values))
-    complete = not engine.study.other or not np.isnan(values.min(initial=0))
+    if groups is None and engine.study.public_column:
+        groups = Column(np.zeros(len(values), np.uint8), (NO_GROUP,))
+    complete = not engine.study.missing_take_part or not np.isnan(values.min(initial=0))
     while engine.answer is None:
         prompt = engine.prompt
         if len(prompt.speakers):
@@ -37,4 +40,4 @@ def run_in_memory(
         if progress:
             progress(prompt.round, engine.messages_heard, len(all_tickets))
         engine.advance()
-    return engine.result(time.perf_counter() - started)
+    return engine.result(opened, time.time())

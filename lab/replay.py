@@ -23,7 +23,7 @@ from fewbits.referee.transcript import ChangedError, adopt_channel, check_replay
 from fewbits.referee.turnout import Turnout
 
 _ROUNDING = 1e-9  # Another machine, or another NumPy, may add in another order.
-_NOT_COMPARED = ("seconds", "traffic", "notes")
+_NOT_COMPARED = ("opened", "ended", "seconds", "traffic", "notes", "groups")
 _CAUSES = "Either the protocol has changed since the study began, or the file was altered."
 
 
@@ -59,7 +59,8 @@ def _replay(lines: Iterator[Any]) -> ResultData:
         note = f"Not verified: this is the result that the file states, since {difference}. {_CAUSES}"
         warnings.warn(note, stacklevel=3)  # A program that reads only the estimate would miss a note.
         return replace(stored, notes=(note, *stored.notes))
-    return replace(result, seconds=stored.seconds, traffic=stored.traffic)
+    timed = result.with_groups(opened=stored.opened, ended=stored.ended, seconds=stored.seconds)
+    return replace(timed, traffic=stored.traffic)
 
 
 def _recompute(engine: Engine, rounds: list[ExportedRound], turnout: Turnout | None) -> ResultData:
@@ -73,7 +74,7 @@ def _recompute(engine: Engine, rounds: list[ExportedRound], turnout: Turnout | N
         engine.advance()
     while engine.answer is None:
         engine.advance()
-    result = turnout.added_to(engine.result(0.0), engine.study) if turnout else engine.result(0.0)
+    result = turnout.added_to(engine.result(), engine.study) if turnout else engine.result()
     if adopted:
         note = f"Recomputed through the file's channel, which is not the one that the protocol asks for. {_CAUSES}"
         return replace(result, notes=(note, *result.notes))
@@ -86,12 +87,19 @@ def _check_same(result: ResultData, stored: ResultData) -> None:
         absent = stated[name] is None and name not in ALWAYS_STORED
         if name not in _NOT_COMPARED and not absent and not _close(value, stated[name]):
             raise ChangedError(f"the field {name!r} comes out differently from its messages")
+    ours, theirs = result.groups or {}, stored.groups or {}
+    if ours.keys() != theirs.keys():
+        raise ChangedError("the groups come out differently from its messages")
+    for name, group in ours.items():
+        _check_same(group, theirs[name])
 
 
 def _close(recomputed: object, stated: object) -> bool:
     """Numbers may differ by rounding, which is measured against the largest entry. All else must be equal."""
     if recomputed == stated:
         return True
+    if isinstance(recomputed, dict) and isinstance(stated, dict):
+        return recomputed.keys() == stated.keys() and all(_close(recomputed[key], stated[key]) for key in stated)
     ours, theirs = np.array(recomputed), np.array(stated)
     if ours.dtype.kind != "f" or theirs.dtype.kind not in "fi" or ours.shape != theirs.shape:
         return False

@@ -13,12 +13,14 @@ from fewbits.inputs.dataset import gather
 from fewbits.lab.memory import run_in_memory
 from fewbits.lab.report.result import Result
 from fewbits.lab.report.truth import SEEDED_NOTE, truth_notes
+from fewbits.lab.truth import with_truth
 from fewbits.protocols.base.errors import InputError, as_path, check_among, check_count, check_type
 from fewbits.protocols.choice import candidates, choose
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import RAW_MARK
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.study.request import Study
+from fewbits.protocols.study.resolve import unused_in_run
 from fewbits.referee.engine import Engine
 from fewbits.runtime.broker import Broker
 from fewbits.runtime.progress import Progress
@@ -78,13 +80,12 @@ def run(
     task = find_task(study.task)
     # With no epsilon, a live referee learns the exact count of missing numbers too.
     counted_exactly = not dataset.study.missing_take_part or (task.space is Numbers and result.epsilon is None)
-    shown = replace(
-        Result.of(result),
-        response=None,
-        skipped=dataset.skipped if counted_exactly else result.skipped,
-        clipped=dataset.clipped,
-        truth=task.truth(dataset, result) if task.truth else None,
-    )
-    on_data = dataset.notes + tuple(note + RAW_MARK for note in task.notes(dataset))
-    on_privacy = truth_notes(shown) + (SEEDED_NOTE,) * (seed is not None)
-    return replace(shown, notes=on_data + on_privacy + result.notes, seconds=time.perf_counter() - started)
+    skipped = dataset.skipped if counted_exactly else result.skipped
+    result = with_truth(replace(result, response=None, skipped=skipped, clipped=dataset.clipped), dataset)
+    on_data = unused_in_run(study) + dataset.notes + tuple(note + RAW_MARK for note in task.notes(dataset))
+    on_seed = (SEEDED_NOTE,) * (seed is not None)
+    groups = result.groups and {
+        name: replace(group, notes=truth_notes(group) + on_seed + group.notes) for name, group in result.groups.items()
+    }
+    result = replace(result, groups=groups, notes=on_data + truth_notes(result) + on_seed + result.notes)
+    return Result.of(result.with_groups(seconds=time.perf_counter() - started))

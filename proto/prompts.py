@@ -1,5 +1,6 @@
 """Prompts and reports on the wire, as seen by one party: the holder of a range of tickets."""
 
+import sys
 from functools import lru_cache
 
 import numpy as np
@@ -10,13 +11,12 @@ from fewbits.proto.packing import pack, pack_flags, unpack, unpack_flags
 from fewbits.protocols.base.arrays import Array, Flags
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import require
+from fewbits.protocols.base.limits import MAX_GROUP_LENGTH, MAX_GROUPS
 from fewbits.protocols.base.roles import Roles
 from fewbits.protocols.base.text import label_text
 from fewbits.protocols.channels.channel import Channel
 from fewbits.protocols.channels.prompt import Prompt
 
-MAX_GROUPS = 64
-MAX_GROUP_LENGTH = 256
 PAGE = 1 << 19
 """Tickets to a report. At 32 bits a symbol that is 2 MiB, inside gRPC's usual limit."""
 _EXCUSES = "budget", "policy", "no_number"
@@ -111,7 +111,9 @@ def decode_groups(report: wire.Report, answers: int) -> Column | None:
     _check_groups(report)
     codes = unpack(report.grouping, answers, (len(report.groups) - 1).bit_length())
     require(codes.max(initial=0) < len(report.groups), "a device is in a group that is not listed")
-    return Column(codes, tuple(report.groups))
+    # The referee holds this until the round ends, so it keeps no name that nobody has, and one copy of the others.
+    codes, names = Column(codes, tuple(report.groups)).coded()
+    return Column(codes.astype(np.uint8), tuple(sys.intern(str(name)) for name in names))
 
 
 def _check_groups(report: wire.Report) -> None:

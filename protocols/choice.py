@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fewbits.protocols.base.errors import InputError, UnsuitedError, nearest
-from fewbits.protocols.base.models import MODELS, Model
+from fewbits.protocols.base.models import MODELS, Model, interactive
 from fewbits.protocols.protocol import Protocol
 from fewbits.protocols.registry import protocols_of
 from fewbits.protocols.study.keys import Keys
+from fewbits.protocols.study.one_round import why_one_round
 from fewbits.protocols.study.resolved import Resolved
 
 _AS_GOOD = 1.002  # Predictions this close are a tie.
@@ -76,6 +77,8 @@ def _models_to_try(study: Keys) -> Sequence[Model]:
 
 
 def _why_not_allowed(protocol: Protocol, study: Keys) -> str | None:
+    if interactive(protocol.model) and (reason := why_one_round(study)):
+        return f"it needs several rounds, but {reason}"
     allowed = _models_to_try(study)[-1]
     if MODELS.index(protocol.model) > MODELS.index(allowed):
         return f"it needs model = {protocol.model!r}, but the study allows only {allowed!r}"

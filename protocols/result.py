@@ -1,7 +1,8 @@
 """What a study returns, as data. `fewbits.Result` adds the ways to show it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields, replace
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -68,6 +69,51 @@ class Measured:
     """The keys that were taken from the data, and so are not private."""
 
 
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """Estimates and their intervals, always as arrays. The fields mean what they do in a result."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+    unbiased: Floats | None = None
+    stderr: Floats | None = None
+    truth: Floats | None = None
+
+    @classmethod
+    def of(cls, answer: Any) -> Self:
+        """From a result or an answer. A density's heights have no intervals, and stand for their own."""
+        given = {field.name: getattr(answer, field.name, None) for field in fields(cls)}
+        given |= {name: answer.estimate for name in ("low", "high") if given[name] is None}
+        return cls(**{name: np.array(each, float, ndmin=1) for name, each in given.items() if each is not None})
+
+
+@dataclass(frozen=True, eq=False)
+class CrossTable:
+    """What a histogram of two columns has beside its cells. Figures for each cell run row by row, as `labels` do."""
+
+    rows: Sequence[Label]
+    columns: Sequence[Label]
+    row_totals: Figures
+    column_totals: Figures
+    within_rows: Figures
+    """Each cell's share of its own row."""
+    rest_stderr: Floats | None = None
+    """For `pool`: the standard error of the rest of each cell's row, and its correlation with the cell."""
+    rest_correlation: Floats | None = None
+
+    @property
+    def pairs(self) -> list[Any]:
+        return list(product(self.rows, self.columns))
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> Self:
+        given = _known(cls, plain)
+        for name in ("row_totals", "column_totals", "within_rows"):
+            given[name] = Figures(**{key: _floats(each) for key, each in _known(Figures, given[name]).items()})
+        return cls(**given | {name: _floats(given.get(name)) for name in ("rest_stderr", "rest_correlation")})
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ResultData:
     """Fields that do not apply are None. docs/study.md describes each.
@@ -77,6 +123,9 @@ class ResultData:
     """
 
     name: str | None = None
+    group: str | None = None
+    pooled: int | None = None
+    difference: tuple[str, str] | None = None
     task: str
     protocol: str
     model: Model
@@ -106,6 +155,8 @@ class ResultData:
     pvalue: float | None = None
     reject: bool | None = None
     detectable: float | None = None
+    table: CrossTable | None = None
+    tallies: tuple[Mapping[str, Any], ...] | None = None
     groups: Mapping[str, Self] | None = None
     traffic: Traffic
     seconds: float
@@ -116,9 +167,24 @@ class ResultData:
         """Whether devices with no value took part. Otherwise `skipped` counts rows of the raw data."""
         return self.measured is not None and self.measured.with_missing
 
+    def figures(self) -> Figures:
+        return Figures.of(self)
+
+    def with_figures(self, figures: Figures, **changes: Any) -> Self:
+        """An answer that has no labels and no list of quantiles is one number."""
+        lone = changes.get("labels", self.labels) is None and not isinstance(self.q, tuple)
+        given = {name: each.item() if lone and each is not None else each for name, each in vars(figures).items()}
+        return replace(self, **given | changes)
+
+    def with_groups(self, **changes: Any) -> Self:
+        """The same changes to this result and to each of its groups."""
+        groups = self.groups and {name: replace(group, **changes) for name, group in self.groups.items()}
+        return replace(self, groups=groups, **changes)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, numbers and text, ready for JSON."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        plain = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return plain | {"labels": list(map(list, self.table.pairs))} if self.table else plain
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> Self:
@@ -130,7 +196,11 @@ class ResultData:
                 given[name] = kind(**{key: _frozen(value) for key, value in _known(kind, given[name]).items()})
         if given["groups"] is not None:
             given["groups"] = {name: cls.from_dict(group) for name, group in given["groups"].items()}
-        given |= {name: _frozen(given[name]) for name in ("columns", "q", "notes") if name in given}
+        if given["table"] is not None:
+            given["table"] = CrossTable.from_dict(given["table"])
+            given["labels"] = given["table"].pairs
+        frozen = "columns", "q", "notes", "difference", "tallies"
+        given |= {name: _frozen(given[name]) for name in frozen if name in given}
         return cls(**given)
 
     def __eq__(self, other: object) -> bool:
@@ -138,7 +208,11 @@ class ResultData:
 
     def _content(self) -> dict[str, Any]:
         incidental = dict.fromkeys(("name", "columns", "opened", "ended", "seconds"))
-        return self.to_dict() | incidental | {"groups": self.groups, "traffic": self.traffic.payload_bits}
+        return (
+            replace(self, groups=None).to_dict()
+            | incidental
+            | {"groups": self.groups, "traffic": self.traffic.payload_bits}
+        )
 
 
 def _known(kind: type, plain: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,6 +221,10 @@ def _known(kind: type, plain: Mapping[str, Any]) -> dict[str, Any]:
 
 def _frozen(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
+
+
+def _floats(entries: list[float] | None) -> Any:
+    return None if entries is None else np.array(entries, float)
 
 
 def _array(entries: list[Any]) -> Array:
@@ -162,6 +240,6 @@ def _plain(value: object) -> object:
         return value.to_dict()
     if isinstance(value, Mapping):
         return {name: _plain(part) for name, part in value.items()}
-    if isinstance(value, Traffic | Response | Measured):
-        return {name: _plain(part) for name, part in asdict(value).items()}
+    if isinstance(value, Traffic | Response | Measured | CrossTable | Figures):
+        return _plain(vars(value))
     return list(value) if isinstance(value, tuple | list) else value

@@ -5,10 +5,10 @@ an `Answer`. It does no I/O, and takes all its randomness from `Coins` and `Mess
 messages always lead it through the same rounds. Any round may come back short, or empty.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import ProtocolError
 from fewbits.protocols.base.text import Label
 from fewbits.protocols.channels.channel import Channel
+from fewbits.protocols.result import CrossTable
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ class Answer:
     cdf: Floats | None = None
     cdf_low: Floats | None = None
     cdf_high: Floats | None = None
+    table: CrossTable | None = None
+    """The engine fills this in."""
+    tallies: tuple[Mapping[str, Any], ...] | None = None
+    """For `pool`: each round's counts, as plain lists and numbers, where the answer is not linear in them."""
     pvalue: float | None = None
     detectable: float | None = None
     """Left out, it is the protocol's prediction for the devices that were heard."""

@@ -12,6 +12,8 @@ from fewbits.protocols.base.models import Model
 from fewbits.protocols.population import Population, Sample
 from fewbits.protocols.protocol import Prediction, Protocol
 from fewbits.protocols.result import ResultData
+from fewbits.protocols.spaces.categories import Categories
+from fewbits.protocols.study.keys import COMMON_KEYS
 from fewbits.protocols.study.resolved import Resolved
 
 if TYPE_CHECKING:  # It imports SciPy, which listing or closing studies does not need.
@@ -107,3 +109,17 @@ class Task:
     def goal(self) -> str:
         """The key that a plan aims at."""
         return "distance" if self.null else "accuracy"
+
+    @property
+    def breaks_down(self) -> bool:
+        """Whether `group` gives a result for each group. A task that lists the key reads the groups itself."""
+        return self.answer in ("shares", "numbers", "curve") and not self.null and "group" not in self.keys
+
+    @property
+    def crosses(self) -> bool:
+        """Whether two columns give a cross-table."""
+        return self.space is Categories and self.answer == "shares" and not self.null
+
+    @property
+    def all_keys(self) -> tuple[str, ...]:
+        return (*COMMON_KEYS, *self.keys, *["group"] * self.breaks_down)

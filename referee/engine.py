@@ -9,24 +9,29 @@ prompted device and round.
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewbits.protocols.base.arrays import CHUNK, Array, Flags, index_type
 from fewbits.protocols.base.coins import coin
 from fewbits.protocols.base.columns import Column, joined
+from fewbits.protocols.base.durations import iso_date
 from fewbits.protocols.base.errors import ProtocolError, StudyError, require
 from fewbits.protocols.base.models import interactive
 from fewbits.protocols.base.roles import MAX_TICKETS, Roles
+from fewbits.protocols.breakdowns.cross_table import Tabulator
+from fewbits.protocols.breakdowns.groups import Group, answers_by_group, group_notes
 from fewbits.protocols.channels.channel import Channel
 from fewbits.protocols.channels.prompt import Prompt, places
 from fewbits.protocols.channels.response import UNITS, budget_units
+from fewbits.protocols.planning.detectable import with_detectable
 from fewbits.protocols.protocol import Protocol
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData, Traffic
-from fewbits.protocols.rounds import Answer, Chosen, Coins, Fresh, Messages, Round
+from fewbits.protocols.rounds import Answer, Chosen, Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats.missing import leaves_to_chance, missing_notes
+from fewbits.protocols.study.one_round import breaks_down
 from fewbits.protocols.study.resolved import Resolved
 
 
@@ -74,7 +79,9 @@ class Engine:
         self.messages_heard = 0
         self.payload_bits = 0
         self.answer: Answer | None = None
+        self._groups: dict[str, Group] = {}
         self._referee_seed = _derive(seed, "referee")
+        self._coin_seed = None if protocol.model == "private" else _derive(seed, "coins")
         self._interactive = interactive(protocol.model)
         self._grouped = study.public_column is not None
         self._taken = 0
@@ -83,7 +90,7 @@ class Engine:
         blackboard = protocol.model == "blackboard"
         self._spent = _Spending(np.zeros(2, np.int64), np.zeros((2, study.users), np.int64) if blackboard else None)
         self._answered = np.zeros(study.users, bool) if blackboard else None
-        self._rounds = protocol.rounds(study, Coins(None if protocol.model == "private" else _derive(seed, "coins")))
+        self._rounds = protocol.rounds(study, Coins(self._coin_seed))
         first = next(self._rounds, None)
         if first is None:
             raise ProtocolError(f"the protocol {protocol.name} asked for no round")
@@ -188,38 +195,84 @@ class Engine:
             self._answered[messages.tickets] = True
         if not self.messages_heard and not self._interactive:
             raise StudyError("no device answered")
+        outcome = self._step(self._rounds, messages)
+        if isinstance(outcome, Round):
+            self._begin(self.prompt.round + 1, outcome)
+        elif self.messages_heard:
+            self._finish(outcome, messages)
+        else:
+            raise StudyError("no device answered")
+
+    def result(
+        self, opened: float | None = None, ended: float | None = None, traffic: Traffic | None = None
+    ) -> ResultData:
+        """`opened` and `ended` are in seconds since 1970, where they are known."""
+        assert self.answer is not None
+        study, task = self.study, find_task(self.study.task)
+        bits, loss = self._spent.most.tolist()
+        on_missing = missing_notes(study, task, self._left_to_chance)
+
+        def result_of(answer: Answer, users: int, traffic: Traffic, **own: Any) -> ResultData:
+            return ResultData(
+                **vars(replace(answer, notes=(*answer.notes, *on_missing))),
+                **own,
+                name=study.name,
+                task=study.task,
+                protocol=self.protocol.name,
+                model=self.protocol.model,
+                rounds=self.prompt.round,
+                columns=tuple(study.columns),
+                measured=study.measured,
+                opened=None if opened is None else iso_date(opened),
+                ended=None if ended is None else iso_date(ended),
+                users=users,
+                bits=bits,
+                epsilon=None if self._spent.exact else loss / UNITS,
+                alpha=study.alpha,
+                q=study.q if "q" in task.keys else None,
+                reject=None if answer.pvalue is None else bool(answer.pvalue <= study.alpha),
+                traffic=traffic,
+                seconds=0.0 if opened is None or ended is None else max(ended - opened, 0.0),
+            )
+
+        groups = {
+            name: result_of(answer, users, Traffic(users * bits), group=name)
+            for name, (users, answer) in self._groups.items()
+        }
+        traffic = replace(traffic or Traffic(0), payload_bits=self.payload_bits)
+        return result_of(self.answer, self._users_heard, traffic, groups=groups or None)
+
+    @property
+    def _users_heard(self) -> int:
+        return self.messages_heard if self._answered is None else int(self._answered.sum())
+
+    def _finish(self, answer: Answer, messages: Messages) -> None:
+        """Add the breakdowns, of which protocols know nothing."""
+        groups = answers_by_group(messages, answer, self._decode_again) if breaks_down(self.study) else {}
+        if self.study.crossed:
+            with_table = Tabulator(self.study, None if self._interactive else messages.channel).with_table
+            answer = with_table(answer, self._users_heard)
+            groups = {name: Group(users, with_table(own, users)) for name, (users, own) in groups.items()}
+        answer = with_detectable(answer, self.study, self.protocol, self._users_heard)
+        self.answer, self._groups = replace(answer, notes=answer.notes + group_notes(groups)), groups
+
+    def _step(self, rounds: Rounds, messages: Messages) -> Round | Answer:
         try:
-            following = self._rounds.send(messages)
+            following = rounds.send(messages)
         except StopIteration as end:
-            if not self.messages_heard:
-                raise StudyError("no device answered") from None
-            self.answer = end.value
-            return
+            answer: Answer = end.value
+            return answer
         if not self._interactive:
             raise ProtocolError(f"the {self.protocol.model}-coin model has one round, and a second was asked for")
-        self._begin(self.prompt.round + 1, following)
+        return following
 
-    def result(self, seconds: float, traffic: Traffic | None = None) -> ResultData:
-        assert self.answer is not None
-        bits, loss = self._spent.most.tolist()
-        notes = (*self.answer.notes, *missing_notes(self.study, find_task(self.study.task), self._left_to_chance))
-        return ResultData(
-            **vars(replace(self.answer, notes=notes)),
-            task=self.study.task,
-            protocol=self.protocol.name,
-            model=self.protocol.model,
-            rounds=self.prompt.round,
-            columns=tuple(self.study.columns),
-            measured=self.study.measured,
-            users=self.messages_heard if self._answered is None else int(self._answered.sum()),
-            bits=bits,
-            epsilon=None if self._spent.exact else loss / UNITS,
-            alpha=self.study.alpha,
-            q=self.study.q if "q" in find_task(self.study.task).keys else None,
-            reject=None if self.answer.pvalue is None else bool(self.answer.pvalue <= self.study.alpha),
-            traffic=replace(traffic or Traffic(0), payload_bits=self.payload_bits),
-            seconds=seconds,
-        )
+    def _decode_again(self, messages: Messages) -> Answer:
+        """Play a one-round protocol afresh, with the same coins, on other messages."""
+        rounds = self.protocol.rounds(self.study, Coins(self._coin_seed))
+        next(rounds)
+        answer = self._step(rounds, messages)
+        assert isinstance(answer, Answer)
+        return answer
 
     def _begin(self, number: int, asked: Round) -> None:
         if not asked.channel.encoder.accepts(self.study.space):

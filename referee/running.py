@@ -115,7 +115,7 @@ class RunningStudy:
             await self._enrol_devices()
             while self.engine.answer is None:
                 await self._play_round()
-            outcome = self.engine.result(time.time() - self._record.opened, await self.traffic.close())
+            outcome = self.engine.result(self._record.opened, time.time(), await self.traffic.close())
             undrawn = sum(max(0, reply.ready - self.held_by(party)) for party, reply in self.roll.replies.items())
             outcome = (turnout := replace(self.turnout, undrawn=undrawn)).added_to(outcome, self.engine.study)
             stored, error = await asyncio.to_thread(encode_result, outcome), None

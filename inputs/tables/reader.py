@@ -38,13 +38,14 @@ def read_columns(
     encoding: str | None = None,
     decimal: str | None = None,
     numeric: bool = False,
+    public: str | None = None,
     gateway: bool = False,
     has_ids: bool = False,
 ) -> FileColumns:
     """Columns of text, keyed by the names as asked or, for None, by every header. `-` is standard input.
 
     With `count_column`, each row is repeated by its count. With `numeric`, the columns are floats, and text is an
-    error. `decimal` is the decimal mark, for numbers that leave doubt.
+    error, but for the `public` column, which stays text. `decimal` is the decimal mark, for numbers that leave doubt.
 
     A `gateway` reads each cell by itself, so with `numeric` text is a missing value. It also takes an empty row for a
     device, unless the file has counts or `has_ids`: a row with no count or no id stands for nobody.
@@ -82,7 +83,7 @@ def read_columns(
         )
     columns = FileColumns()
     for name in found if names is None else names:
-        if not numeric:
+        if not numeric or name == public:
             columns[name] = with_amounts(_join(batches, name), name, by_cell)
         elif names is None and name == count_column:
             continue

@@ -56,7 +56,9 @@ def as_path(name: str, value: Any) -> Path:
 
 def nearest(name: str, valid: Iterable[str]) -> str:
     """The valid name that a typo most likely meant."""
-    return get_close_matches(name, list(valid), n=1, cutoff=0)[0]
+    names = list(valid)
+    folded = {each.casefold(): each for each in reversed(names)}
+    return folded[get_close_matches(name.casefold(), list(folded), n=1, cutoff=0)[0]]
 
 
 def brief(value: object) -> str:

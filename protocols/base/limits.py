@@ -15,3 +15,7 @@ MAX_QUANTILES = 1000
 MAX_NAME = 200
 MAX_BUDGET = 1e9
 MAX_QUESTIONS = 256
+MAX_GROUPS = 64
+MAX_GROUP_LENGTH = 256
+MAX_GROUPED_CATEGORIES = 1 << 16
+"""Every group's result has an entry for each."""

@@ -7,15 +7,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
-from typing import ClassVar
+from itertools import compress, count, islice
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fewbits.protocols.base.arrays import Array, Flags, Floats, index_type
+from fewbits.protocols.base.arrays import Array, Flags, Floats, index_type, tally
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError, require
-from fewbits.protocols.base.limits import MAX_CATEGORIES
+from fewbits.protocols.base.limits import MAX_CATEGORIES, MAX_GROUP_LENGTH, MAX_GROUPS
 from fewbits.protocols.base.randomness import Randomness, SystemRandomness
 from fewbits.protocols.base.text import Label, label_text
 
@@ -156,10 +156,34 @@ class Referenced(Categories):
         return self.cuts.searchsorted(randomness.words(32) >> (32 - CUT_BITS), side="right")
 
 
-def labelled_groups(groups: Column) -> Column:
-    """A public column as devices report it: one with no value there is in the group (none)."""
+def named_groups(groups: Column) -> Column:
+    """A public column under names that a report can carry. A device with no value there is in the group (none)."""
     codes, labels = groups.coded()
-    return Column(np.where(codes < 0, len(labels), codes.astype(np.int32)), (*labels, NO_GROUP))
+    names = [label_text(label)[:MAX_GROUP_LENGTH].encode(errors="replace").decode() or NO_GROUP for label in labels]
+    return _renamed(codes, [*names, NO_GROUP])
+
+
+def labelled_groups(groups: Column) -> Column:
+    """The same, within the limit on groups. Past it, the largest keep their names and the rest become (other).
+
+    Ties go by name, so the outcome does not depend on the order of the devices.
+    """
+    groups = named_groups(groups)
+    names = groups.labels or ()
+    if len(names) <= MAX_GROUPS:
+        return groups
+    by_size = (names[code] for code in np.argsort(-tally(groups.values, len(names)), kind="stable").tolist())
+    kept = set(islice((name for name in by_size if name != OTHER), MAX_GROUPS - 1))
+    return _renamed(groups.values, [str(name) if name in kept else OTHER for name in names])
+
+
+def _renamed(codes: Array, names: list[str]) -> Column:
+    """Code -1 has the last name. Equal names merge, those that nobody has are dropped, and the rest are sorted."""
+    held = np.zeros(len(names), bool)
+    held[codes] = True
+    distinct = sorted(set(compress(names, held)))
+    places = {name: place for place, name in enumerate(distinct)}
+    return Column(np.array([places.get(name, 0) for name in names], index_type(len(distinct)))[codes], tuple(distinct))
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,3 +213,35 @@ class Pairs:
 
     def synthetic(self, devices: int, rng: np.random.Generator) -> Array:
         return np.stack([self.first.synthetic(devices, rng), self.second.synthetic(devices, rng)], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Crossed(Categories):
+    """The cells of a cross-table, row by row. A pair is one category, so any protocol for a histogram can count it."""
+
+    pairs: Pairs = field(kw_only=True)
+    columns: ClassVar[int] = 2
+
+    @classmethod
+    def around(cls, pairs: Pairs) -> "Crossed":
+        return cls(pairs.first.size * pairs.second.size, pairs=pairs)
+
+    def cells(self, rows: Array, columns: Array) -> Array:
+        kind = index_type(self.size + 1)
+        cells: Array = rows.astype(kind) * kind.type(self.pairs.second.size) + columns.astype(kind)
+        return cells
+
+    def fit(self, column: Column, *second: Column) -> Array:
+        return self.cells(*self.pairs.fit(column, *second).T)
+
+    def prepare(self) -> None:
+        self.pairs.prepare()
+
+    def worst_cases(self, rng: np.random.Generator) -> list[Any]:
+        return self.pairs.worst_cases(rng)
+
+
+def parts_of(space: Categories | Pairs) -> tuple[Categories, ...]:
+    """The categories of each column."""
+    space = space.pairs if isinstance(space, Crossed) else space
+    return (space.first, space.second) if isinstance(space, Pairs) else (space,)

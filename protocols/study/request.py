@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Never, Self
 
 from fewbits.protocols.base.errors import InputError, brief, nearest
+from fewbits.protocols.base.models import interactive
 from fewbits.protocols.registry import find_task, protocols_of, task_names
 from fewbits.protocols.spaces.categories import Categories, Pairs
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.study.checks import check_key
-from fewbits.protocols.study.keys import COMMON_KEYS, KEYS, Keys
+from fewbits.protocols.study.keys import KEYS, Keys
+from fewbits.protocols.study.one_round import why_one_round
 from fewbits.protocols.task import Task
 
 _FAMILIES_OF_KEY = {"sigma": ("gaussian",), "radius": ("ball",), "range": ("bounded", "gaussian", "bernoulli")}
@@ -41,7 +43,7 @@ class Study(Keys):
 
     def replace(self, **changes: Any) -> Self:
         """The study with some keys changed, and checked again. None removes a key."""
-        if "task" in changes:
+        if "task" in changes or _space_type(self.given() | changes, find_task(self.task)) is not self.space_type:
             return type(self)(**self.given() | changes)
         changed = object.__new__(type(self))  # The other keys are not checked twice, as a million labels are slow.
         changed._set({name: value for name, value in self.given().items() if name not in changes}, changes)
@@ -62,7 +64,12 @@ class Study(Keys):
     @property
     def space_type(self) -> type:
         """What a device holds: `Categories`, `Pairs`, `Numbers` or `Strings`."""
-        return find_task(self.task).space
+        return _space_type({"column": self.column}, find_task(self.task))
+
+    @property
+    def crossed(self) -> bool:
+        """Whether it is a histogram of two columns."""
+        return self.space_type is not find_task(self.task).space
 
     @property
     def lacks_domain(self) -> bool:
@@ -90,18 +97,28 @@ class Study(Keys):
     def _set(self, checked: Mapping[str, Any], unchecked: Mapping[str, Any]) -> None:
         unchecked = {name: value for name, value in unchecked.items() if value is not None}
         task = _task_of({**checked, **unchecked})
-        given = {
-            **checked,
-            **{name: check_key(name, unchecked[name], task.space) for name in KEYS if name in unchecked},
-        }
+        given = dict(checked)
+        for name in filter(unchecked.__contains__, KEYS):  # `column` comes before `domain`, whose form it decides.
+            given[name] = check_key(name, unchecked[name], _space_type(given, task))
         implied = {
             "family": "gaussian" if "sigma" in given else "ball" if "radius" in given else Keys.family,
             "stated": frozenset(given),
             "columns": list(_columns(given, task)),
-            "public_column": given.get("group", "group") if "group" in task.keys else None,
+            "public_column": given.get("group", "group") if "group" in task.keys else given.get("group"),
         }
         vars(self).update(implied | given)
         self._check_together(task)
+        if reason := why_one_round(self):
+            self._check_one_round(reason)
+            vars(self)["model"] = self.model or "public"
+
+    def _check_one_round(self, reason: str) -> None:
+        if self.model and interactive(self.model):
+            raise InputError(f"model cannot be {self.model!r}, since {reason}; remove one of the two keys")
+        if self.stop_early:
+            raise InputError(f"stop_early needs several rounds, but {reason}; remove one of the two keys")
+        if self.duration and "deadline" in self.stated:
+            raise InputError("deadline does nothing in a study with duration, which ends by the clock; remove one")
 
     def _check_together(self, task: Task) -> None:
         baselines = [protocol.name for protocol in protocols_of(task.name) if protocol.baseline]
@@ -112,8 +129,11 @@ class Study(Keys):
         if "dimension" in task.keys:
             if self.dimension not in (None, count):
                 raise InputError(f"dimension is {self.dimension:,}, but column names {count:,}")
+        elif self.crossed:
+            if self.constraint == "matrix":
+                raise InputError("channel cannot be a matrix in a cross-table; give bits or epsilon, or one column")
         elif count != len(_columns({}, task)):
-            wanted = "two columns" if task.space is Pairs else "one column"
+            wanted = "two columns" if task.space is Pairs else "one column" + " or two" * task.crosses
             raise InputError(f"the task {self.task} reads {wanted}, but column names {count}")
         if (group := self.public_column) and group.casefold() in map(str.casefold, self.columns):
             raise InputError(f"group is sent in the clear, so it cannot be the column {group!r} under study")
@@ -125,6 +145,11 @@ class Study(Keys):
                 )
         if self.distance is not None and self.distance > 1 and task.space is not Numbers:
             raise InputError(f"distance is in total variation, so it is at most 1, not {self.distance:g}")
+
+
+def _space_type(given: Mapping[str, Any], task: Task) -> type:
+    column = given.get("column")
+    return Pairs if task.crosses and isinstance(column, tuple | list) and len(column) == 2 else task.space
 
 
 def _columns(given: Mapping[str, Any], task: Task) -> tuple[str, ...]:
@@ -141,16 +166,26 @@ def _task_of(given: Mapping[str, Any]) -> Task:
     if not isinstance(name, str) or name not in task_names():
         raise InputError(f"there is no task {brief(name)}; did you mean {_meant(str(name), task_names())!r}?")
     task = find_task(name)
-    valid = COMMON_KEYS + task.keys
+    valid = task.all_keys
     for key, value in given.items():
         if key not in KEYS and isinstance(value, Mapping) and value.keys() & set(valid):
             raise InputError(f"a study has no sections; remove the heading {key!r}, and keep the keys under it")
+        if key not in KEYS:
+            raise InputError(f"unknown key {key!r}; the nearest valid key is {_meant(key, valid)!r}")
         if key not in valid:
-            foreign = f"the task {name} does not use the key {key!r}, so remove or replace it"
-            problem = foreign if key in KEYS else f"unknown key {key!r}"
-            raise InputError(f"{problem}; the nearest valid key is {_meant(key, valid)!r}")
+            raise InputError(
+                f"the task {name} does not use the key {key!r}, so remove or replace it; {_help(key, task)}"
+            )
     return task
 
 
+def _help(key: str, task: Task) -> str:
+    """The key is spelt right, so one with a like spelling would be no help."""
+    if _SYNONYMS.get(key) in task.all_keys:
+        return f"the nearest valid key is {_SYNONYMS[key]!r}"
+    takers = [name for name in task_names() if key in find_task(name).all_keys]
+    return f"it is for the task{'s' * (len(takers) > 1)} {', '.join(takers)}"
+
+
 def _meant(name: str, valid: Collection[str]) -> str:
-    return _SYNONYMS[name] if _SYNONYMS.get(name) in valid else nearest(name, valid)
+    return _SYNONYMS[name.lower()] if _SYNONYMS.get(name.lower()) in valid else nearest(name, valid)

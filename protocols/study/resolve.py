@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from fewbits.protocols.base.errors import InputError
-from fewbits.protocols.base.limits import MAX_MAGNITUDE
+from fewbits.protocols.base.limits import MAX_CATEGORIES, MAX_GROUPED_CATEGORIES, MAX_MAGNITUDE
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.spaces.categories import Categories, Pairs
 from fewbits.protocols.spaces.numbers import Numbers, narrowest
 from fewbits.protocols.study.keys import Keys
 from fewbits.protocols.study.listing import Listing
+from fewbits.protocols.study.one_round import breaks_down
 from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolved import Resolved
+
+EXPECTED_USERS = 10_000
+"""The size that a timed study is tuned for, where it gives no `users`."""
 
 
 @dataclass(frozen=True)
@@ -41,20 +45,28 @@ def resolve(study: Study, observed: Observed | None = None) -> Resolved:
         _check_live(study)
     live, task = observed is None or observed.live, find_task(study.task)
     filled: dict[str, Any] = {"other": live if study.other is None else study.other}
+    filled["crossed"] = study.crossed
     filled["missing_take_part"] = takes_part = live or study.runs_as_live
     filled["missing_follow_null"] = takes_part and study.space_type is Categories and "reference" in task.keys
     if study.space_type in (Categories, Pairs):
         filled |= _categories(study, None if live else observed)
     elif study.space_type is Numbers:
         filled |= _numbers(study, observed)
-    filled["users"] = observed.users if observed and not study.users else study.users
+    filled["users"] = study.users or (observed.users if observed else EXPECTED_USERS)
     from_data = {"domain": study.lacks_domain, "range": filled.get("range") != study.range}
     inferred = frozenset(key for key in from_data if from_data[key])
     given = {field.name: getattr(study, field.name) for field in fields(Keys)}
     resolved = task.resolve(Resolved(**given | filled, space_type=study.space_type, inferred=inferred))
     if "range" in inferred:
         resolved = replace(resolved, range=_with_room(*resolved.bounds))
-    _ = resolved.space  # Building it is the last check, and must not wait for a protocol to ask.
+    if study.crossed:
+        _check_cells(*map(len, resolved.axes))
+    space = resolved.space  # Building it is a check, and must not wait for a protocol to ask.
+    if breaks_down(study) and isinstance(space, Categories) and space.listed > MAX_GROUPED_CATEGORIES:
+        raise InputError(
+            f"a study with group has a limit of {MAX_GROUPED_CATEGORIES:,} categories, and this one has "
+            f"{space.listed:,}; list those that matter as domain"
+        )
     return resolved
 
 
@@ -69,19 +81,43 @@ def range_meaning(study: Study) -> str:
 
 
 def unused_notes(study: Keys) -> tuple[str, ...]:
-    """Notes on keys that may be true of the data, but that no protocol for its family can make use of."""
-    note = f"sparsity was not used: it helps only the family gaussian, and this study's is {study.family}."
-    return (note,) if study.sparsity is not None and study.family != "gaussian" else ()
+    """Notes on keys that are not wrong, but that no protocol for this study can make use of."""
+    notes = []
+    if study.sparsity is not None and study.family != "gaussian":
+        notes.append(f"sparsity was not used: it helps only the family gaussian, and this study's is {study.family}.")
+    if "relabel" in study.stated and study.constraint != "matrix":
+        notes.append("relabel was not used: it applies only where channel is a matrix.")
+    return tuple(notes)
+
+
+def unused_in_run(study: Keys) -> tuple[str, ...]:
+    """Notes on keys that serve a live study or a plan. They are not refused, since one file serves all three."""
+    notes = []
+    if study.duration:
+        notes.append("duration closes only a live study. Here every device answered, in one round.")
+    if "deadline" in study.stated:
+        notes.append("deadline was not used: it is for a live study, and here no device is late.")
+    if study.accuracy is not None and not study.stop_early:
+        notes.append("accuracy was not used: it is the goal of a plan, or of stop_early.")
+    return tuple(notes)
 
 
 def _names_a_file(value: Any) -> bool:
     return isinstance(value, Path) or (isinstance(value, tuple) and any(isinstance(part, Path) for part in value))
 
 
+def _check_cells(rows: int, columns: int) -> None:
+    if rows * columns > MAX_CATEGORIES:
+        raise InputError(
+            f"a cross-table of {rows:,} by {columns:,} passes the limit of {MAX_CATEGORIES:,} cells; "
+            "list the labels that matter as domain"
+        )
+
+
 def _check_live(study: Study) -> None:
     blanks = [
         (study.column is None, "column: the field that a device reads"),
-        (study.users is None, "users: how many devices to wait for"),
+        (study.users is None and not study.duration, "users: how many devices to wait for; or else duration"),
         (study.lacks_domain, "domain: the categories, which it never infers"),
         (study.lacks_range, f"range: {range_meaning(study)}"),
         (study.public_column and not study.group, "group: the column that says which sample a device is in"),

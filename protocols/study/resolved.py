@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.base.limits import MAX_MAGNITUDE
 from fewbits.protocols.base.text import Label
 from fewbits.protocols.result import Measured
-from fewbits.protocols.spaces.categories import OTHER, Categories, Pairs, Referenced
+from fewbits.protocols.spaces.categories import OTHER, Categories, Crossed, Pairs, Referenced
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.space import Space
 from fewbits.protocols.spaces.strings import Strings
@@ -32,6 +33,8 @@ class Resolved(Keys):
     space_type: type
     inferred: frozenset[str]
     """The names of the keys that were taken from the data, and so are not private."""
+    crossed: bool = False
+    """Whether it is a histogram of two columns. Its space is then one of categories, which are the table's cells."""
     missing_take_part: bool = False
     """Whether devices with no value take part: in a live study, and in a run that sets `other` to true."""
     missing_follow_null: bool = False
@@ -49,7 +52,8 @@ class Resolved(Keys):
         if self.space_type is Strings:
             return Strings(self.length)
         if self.space_type is Pairs:
-            return Pairs(*(Categories.of(domain, bool(self.other)) for domain in self.domain))
+            pairs = Pairs(*(Categories.of(domain, bool(self.other)) for domain in self.domain))
+            return Crossed.around(pairs) if self.crossed else pairs
         plain = Categories.of(self.domain, bool(self.other))
         return Referenced.around(plain, self.null) if self.missing_follow_null else plain
 
@@ -95,7 +99,17 @@ class Resolved(Keys):
 
     @property
     def labels(self) -> Sequence[Label]:
-        listed = range(self.domain) if isinstance(self.domain, int) else self.domain
+        """In a cross-table, each is a pair."""
+        labels: list[Any] = list(product(*self.axes)) if self.crossed else self._labels_of(self.domain)
+        return labels
+
+    @property
+    def axes(self) -> tuple[list[Label], list[Label]]:
+        """The labels of a cross-table's rows, and of its columns."""
+        return self._labels_of(self.domain[0]), self._labels_of(self.domain[1])
+
+    def _labels_of(self, domain: int | tuple[Label, ...]) -> list[Label]:
+        listed = range(domain) if isinstance(domain, int) else domain
         return [*listed, OTHER] if self.other else list(listed)
 
     @cached_property

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fewbits.client.participation import Outcome as Outcome
     from fewbits.lab.audit.run import audit as audit
     from fewbits.lab.channel import channel as channel
+    from fewbits.lab.combine import compare as compare
+    from fewbits.lab.combine import pool as pool
     from fewbits.lab.plan import plan as plan
     from fewbits.lab.replay import replay as replay
     from fewbits.lab.report.result import Result as Result
@@ -38,7 +40,9 @@ _HOMES = {
     "Survey": "protocols.survey.request",
     "audit": "lab.audit.run",
     "channel": "lab.channel",
+    "compare": "lab.combine",
     "plan": "lab.plan",
+    "pool": "lab.combine",
     "register": "protocols.registry",
     "replay": "lab.replay",
     "run": "lab.run",

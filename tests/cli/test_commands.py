@@ -121,7 +121,7 @@ def test_a_table_of_counts_in_an_unusual_code_page(command, tmp_path):
         (["--bits", "1", "--protocol", "centrl"], "did you mean 'central'"),
         (["--bits", "1", "--domain", "0"], "domain must be"),
         (["--bits", "1", "--domain", "labels.txt"], "labels.txt"),
-        (["--bits", "1", "--column", "legs"], "one column"),
+        (["--bits", "1", "--column", "legs", "--column", "home"], "one column or two"),
         (["--bits", "1", "absent.toml"], "absent.toml"),
         (["--bits", "1", "--via", "pigeon"], "--via"),
         (["--bits", "1", "--processes", "0"], "--processes"),

@@ -1,0 +1,1 @@
+"""Results made from results: the difference of two, and the pool of several."""
