@@ -18,6 +18,33 @@ CountColumn = Annotated[
     str | None, Option(metavar="NAME", help="A column that says how many devices each row stands for.")
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The data's code page, such as cp1251.")]
+IdColumn = Annotated[str | None, Option(metavar="NAME", help="For a survey: the log's column of devices' ids.")]
+TimeColumn = Annotated[str | None, Option(metavar="NAME", help="For a survey: the log's column of dates or times.")]
+DateOrder = Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="For a log whose dates could be read two ways.")]
+
+
+def only_for_a_survey(**flags: object) -> None:
+    for name, value in flags.items():
+        if value:
+            raise fewbits.InputError(f"--{name.replace('_', '-')} is for a survey, and this is one study; remove it")
+
+
+def read_log(
+    survey: "fewbits.Survey",
+    path: Path,
+    count_column: str | None,
+    encoding: str | None,
+    decimal: str | None,
+    **layout: str | None,
+) -> Mapping[str, "Column"]:
+    """The columns that a survey reads. `layout` has its id_column, time_column and date_order."""
+    from fewbits.inputs.logs import read_table
+    from fewbits.protocols.survey.resolved import resolve_survey
+
+    if count_column is not None and layout["id_column"]:
+        raise fewbits.InputError("a row of a log is one device, with its own id; remove --count-column")
+    resolve_survey(survey.replace(users=survey.users or 1))  # A large file is slow to read.
+    return read_table(survey, path, **layout, count_column=count_column, encoding=encoding, decimal=decimal)
 
 
 def read_data(

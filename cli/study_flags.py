@@ -18,6 +18,7 @@ from typing import Annotated, Any
 
 import typer
 
+import fewbits
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.base.spelling import DECIMAL_MARKS
 from fewbits.protocols.study.keys import KEYS, LEAKY_QUERY
@@ -38,13 +39,15 @@ def takes_study(command: Callable[..., None]) -> Callable[..., None]:
 
     A command with a parameter named after a key gets that flag's text, which then stays out of the study.
     One whose `study` has a default may be run with no study. It may also take `decimal`.
+    One whose `study` may also be a `fewbits.Survey`, by its annotation, takes a survey file too.
     """
     own = inspect.signature(command).parameters
 
     @functools.wraps(command)
     def with_study(study_file: Path | None, decimal: str | None, **arguments: Any) -> None:
-        from fewbits.inputs.studies import load_study, read_files
+        from fewbits.inputs.studies import read_files, read_toml, study_beside
         from fewbits.protocols.spaces.numbers import Numbers
+        from fewbits.protocols.survey.request import is_survey
 
         if study_file:
             _file(str(study_file), "an argument with no flag before it is taken for a study file")
@@ -67,7 +70,13 @@ def takes_study(command: Callable[..., None]) -> Callable[..., None]:
         mark = decimal_mark(decimal)
         if "decimal" in own:
             arguments["decimal"] = mark
-        study = load_study(study_file, overrides)
+        folder, written = (study_file.parent, read_toml(study_file)) if study_file else (Path(), {})
+        if is_survey(written):
+            if "Survey" not in own["study"].annotation:
+                raise InputError(f"{study_file} is a survey; `fewbits plan`, `run` and `survey open` take those")
+            command(study=_survey(folder, written, overrides, mark), **arguments)
+            return
+        study = study_beside(folder, written, overrides)
         if percents and study.space_type is Numbers and isinstance(study.reference, tuple):
             raise InputError("--reference has a % sign, which could stand for 0.25 or 25; write means without it")
         command(study=read_files(study, mark), **arguments)
@@ -82,6 +91,15 @@ def takes_study(command: Callable[..., None]) -> Callable[..., None]:
     with_study.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_study.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_study
+
+
+def _survey(folder: Path, written: dict[str, Any], flags: dict[str, Any], decimal: str | None) -> "fewbits.Survey":
+    from fewbits.inputs.surveys import survey_beside
+
+    for key in flags.keys() - {"name", "users"}:
+        flag = "--" + key.replace("_", "-")
+        raise InputError(f"{flag} is for one study; in a survey, write {key} under the question that it is for")
+    return survey_beside(folder, written | flags, decimal)
 
 
 def decimal_mark(flag: str | None) -> str | None:

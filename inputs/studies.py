@@ -24,13 +24,6 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _SEVERAL_CELLS = re.compile(r'^(,+"|"(?:[^"\n]|"")*+",).*', re.MULTILINE)
 
 
-def load_study(path: Path | None, overrides: Mapping[str, Any]) -> Study:
-    """The keys of a TOML file, under those overrides that are not None."""
-    written = {} if path is None else read_toml(path)
-    flags = {key: value for key, value in overrides.items() if value is not None}
-    return study_beside(Path() if path is None else path.parent, written, flags)
-
-
 def study_beside(folder: Path, written: Mapping[str, Any], flags: Mapping[str, Any] | None = None) -> Study:
     """The study of keys written in a file in `folder`, to which their paths are relative."""
     flags = flags or {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from fewbits.inputs.dataset import gather
 from fewbits.inputs.studies import read_files
@@ -23,29 +23,65 @@ from fewbits.protocols.spaces.strings import Strings
 from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import Observed, range_meaning, resolve, unused_notes
 from fewbits.protocols.study.resolved import Resolved
+from fewbits.protocols.survey.request import Survey
 from fewbits.protocols.task import Forecast
 from fewbits.referee.engine import Engine
+
+if TYPE_CHECKING:
+    from fewbits.lab.report.survey_plan import SurveyPlan
 
 _SIGMAS = 5  # About how far from their mean Gaussian values reach, and so the range that `run` would infer.
 _ANY_RANGE = 0.25, 0.75
 _VALUES_A_CATEGORY = 5
 
 
+class _Layout(TypedDict, total=False):
+    id_column: str | None
+    time_column: str | None
+    date_order: str | None
+
+
+@overload
 def plan(
     study: Study,
+    *,
+    accuracy: float | None = ...,
+    distance: float | None = ...,
+    users: int | None = ...,
+    data: Any = ...,
+) -> Plan: ...
+@overload
+def plan(study: Survey, *, users: int | None = ..., data: Any = ..., **layout: Unpack[_Layout]) -> "SurveyPlan": ...
+def plan(
+    study: Study | Survey,
     *,
     accuracy: float | None = None,
     distance: float | None = None,
     users: int | None = None,
     data: Any = None,
-) -> Plan:
+    id_column: str | None = None,
+    time_column: str | None = None,
+    date_order: str | None = None,
+) -> "Plan | SurveyPlan":
     """Plan for one goal: an `accuracy`, a test's `distance`, or a number of `users`. By default it is the study's.
 
     The plan is for the worst distribution, unless `data` gives a pilot sample, in any form that `run` takes.
     docs/planning.md says what each task means by its goal.
+
+    For a `Survey` it finds the rota and each question's margin. Its pilot may be a log, with the keywords of `run`.
     """
+    if isinstance(study, Survey):
+        from fewbits.lab.survey.plan import plan_survey  # pyarrow is slow to import.
+
+        if accuracy is not None or distance is not None:
+            raise InputError("a survey's plan takes users, and finds the margins; remove accuracy and distance")
+        return plan_survey(
+            study if users is None else study.replace(users=users), data, (id_column, time_column, date_order)
+        )
+    if id_column or time_column or date_order:
+        raise InputError("id_column, time_column and date_order are for a survey, and this is one study; remove them")
     if not isinstance(study, Study):
-        raise InputError(f"plan takes a fewbits.Study first, not a {type(study).__name__}")
+        raise InputError(f"plan takes a fewbits.Study or Survey first, not a {type(study).__name__}")
     task = find_task(study.task)
     study, goal = _with_goal(study, {"accuracy": accuracy, "distance": distance, "users": users})
     candidates(study)

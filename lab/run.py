@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -21,17 +21,47 @@ from fewbits.protocols.result import RAW_MARK
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import unused_in_run
+from fewbits.protocols.survey.request import Survey
 from fewbits.referee.engine import Engine
 from fewbits.runtime.broker import Broker
 from fewbits.runtime.progress import Progress
 
+if TYPE_CHECKING:
+    from fewbits.lab.report.survey import History
+
 LINKS = ("memory", "grpc", "mqtt")
 
 
+class _Options(TypedDict, total=False):
+    via: str
+    processes: int | None
+    connections: int | None
+    broker: str | None
+    broker_ca: Path | str | None
+    plaintext: bool
+    seed: int | None
+    progress: Progress | None
+
+
+@overload
+def run(study: Study, values: Any, **options: Unpack[_Options]) -> Result: ...
+@overload
 def run(
-    study: Study,
+    study: Survey,
     values: Any,
     *,
+    id_column: str,
+    time_column: str,
+    date_order: str | None = None,
+    **options: Unpack[_Options],
+) -> "History": ...
+def run(
+    study: Study | Survey,
+    values: Any,
+    *,
+    id_column: str | None = None,
+    time_column: str | None = None,
+    date_order: str | None = None,
     via: str = "memory",
     processes: int | None = None,
     connections: int | None = None,
@@ -40,7 +70,7 @@ def run(
     plaintext: bool = False,
     seed: int | None = None,
     progress: Progress | None = None,
-) -> Result:
+) -> "Result | History":
     """Run a study with one simulated device for each value.
 
     `values` is a list, a NumPy array, or a pandas or polars column or frame; docs/data.md has the forms for vectors,
@@ -48,10 +78,12 @@ def run(
     loopback over `connections` TCP connections. With `via="mqtt"` they reach it through `broker`, or else through a
     mosquitto that the run starts. With a `seed` the result repeats exactly, through every `via`, and is not private.
     Without one, noise comes from the operating system.
+
+    For a `Survey`, `values` is a log: a frame whose `id_column` and `time_column` say whose row it is, and when.
     """
     started = time.perf_counter()
-    if not isinstance(study, Study):
-        raise InputError(f"run takes a fewbits.Study first, not a {type(study).__name__}")
+    if not isinstance(study, Study | Survey):
+        raise InputError(f"run takes a fewbits.Study or Survey first, not a {type(study).__name__}")
     check_among("via", via, LINKS)
     check_count("processes", processes)
     check_count("connections", connections)
@@ -60,22 +92,33 @@ def run(
     check_type("plaintext", plaintext, bool, "True or False")
     check_type("progress", progress, Callable | None, "a function")
     broker_ca = broker_ca and as_path("broker_ca", broker_ca)
-    candidates(study)
     if (broker or broker_ca) and (via != "mqtt" or not broker):
         raise InputError("a broker serves only via mqtt, and an authority needs a broker")
     named = Broker.named(broker, broker_ca, plaintext) if broker else None
 
     entropy = np.random.SeedSequence(secrets.randbits(128) if seed is None else int(seed))
     rows_seed, referee_seed, noise_seed = entropy.generate_state(3, np.uint64).tolist()
-    dataset = gather(study, values, rows_seed)
     noise_seed = None if seed is None else noise_seed
-    if via == "memory":
-        engine = Engine(dataset.study, choose(dataset.study), referee_seed)
-        result = run_in_memory(engine, dataset.devices.values, noise_seed, progress, dataset.groups)
-    else:
+    network = None
+    if via != "memory":
         from fewbits.lab.loopback import Network, run_on_loopback  # gRPC is slow to import.
 
         network = Network(via == "mqtt", named, plaintext, processes, connections)
+    if isinstance(study, Survey):
+        from fewbits.lab.survey.run import run_survey  # So is pyarrow.
+
+        if processes or connections:
+            raise InputError("a survey's devices share one gateway; remove processes and connections")
+        layout = id_column, time_column, date_order
+        return run_survey(study, values, layout, (referee_seed, noise_seed), network, progress)
+    if id_column or time_column or date_order:
+        raise InputError("id_column, time_column and date_order are for a survey, and this is one study; remove them")
+    candidates(study)
+    dataset = gather(study, values, rows_seed)
+    if network is None:
+        engine = Engine(dataset.study, choose(dataset.study), referee_seed)
+        result = run_in_memory(engine, dataset.devices.values, noise_seed, progress, dataset.groups)
+    else:
         result = run_on_loopback(dataset, (referee_seed, noise_seed), network, progress)
     task = find_task(study.task)
     # With no epsilon, a live referee learns the exact count of missing numbers too.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fewbits.protocols.base.arrays import Flags
+from fewbits.protocols.base.arrays import Array, Flags, chunks
 from fewbits.protocols.base.columns import name_key, places_named
 from fewbits.protocols.base.errors import InputError, nearest
 from fewbits.protocols.base.limits import MAX_COLUMNS, MAX_USERS
@@ -29,6 +29,22 @@ def strings(cells: Sequence[str]) -> pa.StringArray:
 
 def mask(flags: Flags) -> pa.BooleanArray:
     return pa.Array.from_buffers(pa.bool_(), len(flags), [None, pa.py_buffer(np.packbits(flags, bitorder="little"))])
+
+
+def indices(part: pa.DictionaryArray) -> Array:
+    """to_numpy would import pandas wherever that is installed."""
+    return np.from_dlpack(part.indices)
+
+
+def recoded(parts: Sequence[pa.DictionaryArray], entries: Array) -> Array:
+    """Each row's entry. `entries` has one for each text of each part's dictionary, in turn."""
+    tables = np.split(entries, np.cumsum([len(part.dictionary) for part in parts[:-1]], dtype=int))
+    rows = np.empty(sum(map(len, parts)), entries.dtype)
+    places = np.split(rows, np.cumsum(list(map(len, parts[:-1])), dtype=int))
+    for table, part, place in zip(tables, parts, places, strict=True):
+        for chunk in chunks(len(part)):  # take widens its indices, and a whole part of them would leave the cache.
+            table.take(indices(part)[chunk], out=place[chunk], mode="clip")
+    return rows
 
 
 def check_rows(file: str, rows: int) -> None:

@@ -78,6 +78,14 @@ def read_numbers(
     return numbers[codes]
 
 
+def plain_numbers(parts: Sequence[pa.StringArray]) -> Floats | None:
+    """The numbers, if every cell has only digits and a decimal point, or is a usual word for a gap."""
+    try:
+        return np.concatenate([_plain(part, ".") for part in parts])
+    except pa.ArrowInvalid:
+        return None
+
+
 def read_mixed(values: Sequence[Any], where: Where, **options: Any) -> Floats:
     """Python values. The decimal mark is found from the strings alone, so the float 0.5 may stand beside '0,5'."""
     texts, others = _texts_and_others(values)

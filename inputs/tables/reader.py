@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,16 +13,17 @@ import pyarrow as pa
 
 from fewbits.inputs.columns import FileColumns
 from fewbits.inputs.tables.amounts import with_amounts
-from fewbits.inputs.tables.batch import Batch, check_rows, line_of, strings
+from fewbits.inputs.tables.batch import Batch, check_rows, indices, line_of, recoded, strings
 from fewbits.inputs.tables.counts import read_counts
 from fewbits.inputs.tables.delimited import Delimited, EmptyRows
 from fewbits.inputs.tables.jsonlines import read_json_lines
-from fewbits.inputs.tables.numbers import assumptions, read_numbers
+from fewbits.inputs.tables.numbers import assumptions, plain_numbers, read_numbers
 from fewbits.inputs.tables.source import Source, opened
 from fewbits.inputs.tables.text import decoded, line_blocks
 from fewbits.inputs.tables.threads import map_ahead
+from fewbits.inputs.tables.times import read_times
 from fewbits.inputs.values import labelled
-from fewbits.protocols.base.arrays import Array, chunks
+from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.base.text import counted
@@ -41,6 +43,8 @@ def read_columns(
     public: str | None = None,
     gateway: bool = False,
     has_ids: bool = False,
+    numbers: Collection[str] = (),
+    times: tuple[str, str | None] | None = None,
 ) -> FileColumns:
     """Columns of text, keyed by the names as asked or, for None, by every header. `-` is standard input.
 
@@ -49,6 +53,9 @@ def read_columns(
 
     A `gateway` reads each cell by itself, so with `numeric` text is a missing value. It also takes an empty row for a
     device, unless the file has counts or `has_ids`: a row with no count or no id stands for nobody.
+
+    For a log, `numbers` names the columns to read as a gateway's floats. `times` names one to read as seconds since
+    1970, and gives the order of day, month and year if the user did.
     """
     whole_columns = numeric and not gateway
     asked = [*(names or ()), *([] if count_column is None else [count_column])]
@@ -60,7 +67,7 @@ def read_columns(
         table, stream = _start(source, path, asked, names is None, encoding, whole_columns, gateway, empty_rows)
         file = source.name
         lines: list[Sequence[int]] = []
-        groups = _groups(file, stream, lines if numeric or gateway or count_column is not None else None)
+        groups = _groups(file, stream, lines if numeric or gateway or times or count_column is not None else None)
         batches = list(chain.from_iterable(groups if whole_columns else map_ahead(_coded, groups)))
 
     found = list(dict.fromkeys(name for batch in batches for name in batch.cells))
@@ -83,12 +90,17 @@ def read_columns(
         )
     columns = FileColumns()
     for name in found if names is None else names:
-        if not numeric or name == public:
+        if times and name == times[0]:
+            parts = [part.dictionary_encode() for part in _take(batches, name)]
+            columns[name] = Column(read_times(parts, partial(_where, file, name, lines), times[1]))
+        elif name in numbers:
+            columns[name] = Column(_each_number(batches, name, by_cell))
+        elif not numeric or name == public:
             columns[name] = with_amounts(_join(batches, name), name, by_cell)
         elif names is None and name == count_column:
             continue
         elif gateway:
-            columns[name] = Column(with_amounts(_join(batches, name), name, by_cell).numbers())
+            columns[name] = Column(_each_number(batches, name, by_cell))
         else:
             columns[name] = _numbers(file, batches, name, by_column)
     if table and table.empty_lines:
@@ -163,11 +175,21 @@ def _take(batches: list[Batch], name: str) -> list[pa.Array]:
     return [batch.cells.pop(name, None) or strings([""] * len(batch.lines)) for batch in batches]
 
 
-def _numbers(file: str, batches: list[Batch], name: str, assumed: Mapping[str, str]) -> Column:
-    def where(row: int) -> str:
-        line = line_of(row, (batch.lines for batch in batches))
-        return f"row {row + 1:,} of {file} (line {line:,}, column {name!r:.80})"
+def _where(file: str, name: str, lines: list[Sequence[int]], row: int) -> str:
+    return f"row {row + 1:,} of {file} (line {line_of(row, lines):,}, column {name!r:.80})"
 
+
+def _each_number(batches: list[Batch], name: str, assumed: Mapping[str, str]) -> Array:
+    """By a gateway's rules. Plain cells need never become labels, which is slow where most of them differ."""
+    parts = [part.dictionary_encode() for part in _take(batches, name)]
+    plain = plain_numbers([part.dictionary for part in parts]) if assumed.get(".") == "." else None
+    if plain is None:
+        return with_amounts(_labelled(parts), name, assumed).numbers()
+    return recoded(parts, plain)
+
+
+def _numbers(file: str, batches: list[Batch], name: str, assumed: Mapping[str, str]) -> Column:
+    where = partial(_where, file, name, [batch.lines for batch in batches])
     cells = pa.chunked_array([part.cast(pa.string()) for part in _take(batches, name)])
     numbers = read_numbers(cells, where, assumed=assumed)
     # Indicators come a dozen columns at a time, and as floats would take eight times the memory.
@@ -176,18 +198,10 @@ def _numbers(file: str, batches: list[Batch], name: str, assumed: Mapping[str, s
 
 
 def _join(batches: list[Batch], name: str) -> Column:
-    parts = [part.dictionary_encode() for part in _take(batches, name)]
+    return _labelled([part.dictionary_encode() for part in _take(batches, name)])
+
+
+def _labelled(parts: list[pa.DictionaryArray]) -> Column:
     merged = pa.concat_arrays([part.dictionary for part in parts]).dictionary_encode()
-    recoding = labelled(_indices(merged), merged.dictionary.to_pylist())
-    tables = np.split(recoding.values, np.cumsum([len(part.dictionary) for part in parts[:-1]], dtype=int))
-    codes = np.empty(sum(map(len, parts)), recoding.values.dtype)
-    places = np.split(codes, np.cumsum(list(map(len, parts[:-1])), dtype=int))
-    for table, part, place in zip(tables, parts, places, strict=True):
-        for chunk in chunks(len(part)):  # take widens its indices, and a whole part of them would leave the cache.
-            table.take(_indices(part)[chunk], out=place[chunk], mode="clip")
-    return Column(codes, recoding.labels)
-
-
-def _indices(part: pa.DictionaryArray) -> Array:
-    """to_numpy would import pandas wherever that is installed."""
-    return np.from_dlpack(part.indices)
+    recoding = labelled(indices(merged), merged.dictionary.to_pylist())
+    return Column(recoded(parts, recoding.values), recoding.labels)

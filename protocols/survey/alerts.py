@@ -12,7 +12,6 @@ over those before. Only the past is used, so an alert never changes later.
   A question that was redefined starts afresh.
 """
 
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist
@@ -21,11 +20,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fewbits.protocols.base.arrays import Flags, Floats
-from fewbits.protocols.base.text import counted
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
-from fewbits.protocols.survey.history import Alert, Change, Period
-from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label, entry_words
+from fewbits.protocols.survey.alert_words import Moved, alert_of
+from fewbits.protocols.survey.history import Alert, Period
+from fewbits.protocols.survey.series import by_group, definition, entry_label
 
 MEMORY = 40
 """The latest periods that bear on an alert."""
@@ -118,16 +117,13 @@ class Watcher:
             for place in np.flatnonzero(each.scores[window] > threshold(group, _FALSE_ALERTS)).tolist()
         ]
         told = _worth_telling([(group, place) for _, group, place in sorted(moved, key=lambda each: -each[0])], latest)
-        changes, clauses = [], []
+        changes = []
         for group, place in told[:_MOST_TOLD]:
-            result = latest[group].result
             before, after, stderr = (float(part[window, place]) for part in found[group][:3])
-            changes.append(Change(group, entry_label(result, place), *_possible(result, before, after), stderr))
-            clauses.append(_clause(changes[-1], result, place))
-        more = f" {counted(len(told) - _MOST_TOLD, 'other figure')} moved too." if len(told) > _MOST_TOLD else ""
-        lately = f"Over the last {WINDOWS[window]} periods, " if window else ""
-        text = lately + "; ".join(clauses)
-        return Alert(question, past[-1].start, f"{text[0].upper()}{text[1:]}.{more}", tuple(changes))
+            changes.append(Moved(group, latest[group].result, place, before, after, stderr))
+        return alert_of(
+            question, past[-1].start, latest[None].result, changes, WINDOWS[window], len(told) - len(changes)
+        )
 
 
 def _readings(result: ResultData) -> Iterator[tuple[str | None, _Reading]]:
@@ -193,29 +189,3 @@ def _worth_telling(
         if group is None or label not in overall:
             told.append((group, place))
     return told
-
-
-def _possible(result: ResultData, before: float, after: float) -> tuple[float, float]:
-    """Unbiased estimates can stray past the values that are possible. If both have, they are told as they are."""
-    low, high = (0, 1) if are_shares(result) else (result.measured and result.measured.clip) or (-math.inf, math.inf)
-    if find_task(result.task).answer == "curve":
-        low, high = 0, math.inf
-    first, second = (min(max(value, low), high) for value in (before, after))
-    return (before, after) if first == second else (first, second)
-
-
-def _clause(change: Change, result: ResultData, place: int) -> str:
-    scale, unit, step = (100, "%", " points") if are_shares(result) else (1, "", "")
-    margin = -NormalDist().inv_cdf(result.alpha / 2) * change.stderr * scale
-    digits = -math.floor(math.log10(margin / 2))  # One digit of the noise, or two where that would be a 1.
-
-    def figure(value: float) -> str:
-        return f"{round(value, digits):z,.{max(digits, 0)}f}" if -10 < digits < 10 else f"{value:.4g}"
-
-    before, after = (round(scale * value, digits) for value in (change.before, change.after))
-    among = "" if change.group is None else f"where {result.measured and result.measured.group} is {change.group}, "
-    return (
-        f"{among}the {entry_words(result, place)} {'rose' if change.after > change.before else 'fell'} "
-        f"from {figure(before)}{unit} to {figure(after)}{unit}, "
-        f"by {figure(abs(after - before))}{step} (give or take {figure(margin)})"
-    )

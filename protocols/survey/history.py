@@ -27,7 +27,8 @@ class Period:
     ) -> Self:
         """It gives each result the period's dates."""
         start, end = iso_date(rota.start_of(period)), iso_date(rota.start_of(period + 1))
-        dated = {name: result and replace(result, opened=start, ended=end) for name, result in questions.items()}
+        times = {"opened": start, "ended": end, "seconds": float(rota.every)}
+        dated = {name: result and result.with_groups(**times) for name, result in questions.items()}
         return cls(start, end, dated, response)
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from support.studies import load_study
 
 from fewbits import run
 from fewbits.inputs.dataset import gather
-from fewbits.inputs.studies import load_study, read_files
+from fewbits.inputs.studies import read_files
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import resolve

@@ -1,9 +1,10 @@
 from pathlib import Path
 
 import pytest
+from support.studies import load_study
 
 from fewbits.inputs.dataset import gather
-from fewbits.inputs.studies import load_study, read_files
+from fewbits.inputs.studies import read_files
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.study.request import Study
 
@@ -17,12 +18,11 @@ def test_a_study_and_its_domain_as_windows_saves_them(tmp_path, encoding):
     assert (resolved.column, resolved.labels) == ("città", ["NA", "01", "Paris, TX", "Zürich", "(other)"])
 
 
-def test_a_flag_overrides_the_file_unless_it_is_none(tmp_path):
+def test_a_flag_overrides_the_file(tmp_path):
     path = tmp_path / "study.toml"
     path.write_text('epsilon = 2\nbits = 3\ndomain = "a.txt"')
-    study = load_study(path, {"bits": 1, "epsilon": None, "domain": "b.txt"})
+    study = load_study(path, {"bits": 1, "domain": "b.txt"})
     assert (study.bits, study.epsilon, study.domain) == (1, 2, Path("b.txt"))
-    assert load_study(None, {"bits": 1}).bits == 1
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fewbits import Study
+from fewbits.inputs.studies import read_toml, study_beside
 from fewbits.protocols.choice import choose
 from fewbits.protocols.study.resolve import Observed, resolve
 from fewbits.referee.engine import Engine
@@ -31,3 +32,8 @@ def run_with_dropouts(study, values, seed, staying):
             engine.accept(engine.check(prompt.round, everyone, symbols, present))
         engine.advance()
     return engine.answer
+
+
+def load_study(path, flags):
+    """As a command reads a study file."""
+    return study_beside(path.parent, read_toml(path), flags)

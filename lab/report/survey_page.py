@@ -1,0 +1,205 @@
+"""A survey's history as one page, for a reader who knows no statistics: what stands now, what changed, and the rest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from fewbits.lab.report import survey_pictures as pictures
+from fewbits.lab.report.answers import interval_heading
+from fewbits.lab.report.layout import Facts, Row, Table, fitted
+from fewbits.lab.report.markup import Sections, html_page, html_parts, html_picture
+from fewbits.lab.report.survey import History, overview_facts, subject
+from fewbits.lab.report.survey_series import Series, cells, series_of
+from fewbits.lab.report.truth import TRUTH_NOTE, without_truth
+from fewbits.protocols.base.durations import duration_words, parse_duration
+from fewbits.protocols.base.text import counted
+from fewbits.protocols.result import ResultData
+from fewbits.protocols.survey.history import Alert, Period
+from fewbits.protocols.survey.series import by_group
+
+_PANELS, _GROUP_PANELS, _GROUP_LINES = 6, 4, 5
+_LEADING, _TABLE_ROWS, _GROUP_COLUMNS = 2, 15, 3
+_ALERTS, _EARLIER_DEFINITIONS = 12, 2
+_NAME_CELLS = 28
+_MOST_POINTS = 31
+_BLOCKS = 1, 2, 4, 7, 14, 28
+
+
+def survey_page(history: History, *, truth: bool = False) -> str:
+    """A page gets passed around, so it holds what came from the raw values only with `truth`."""
+    if not truth:
+        history = replace(history, periods=tuple(map(_without_truth, history.periods)))
+    sections: Sections = {"": [html_parts([overview_facts(history)])]}
+    questions = {question: series_of(history.periods, question) for question in history.questions}
+    recent = {question: _recent(history, versions[-1]) for question, versions in questions.items() if versions}
+    if history.periods:
+        sections["At a glance"] = [_glance(history, questions, recent)]
+        sections["Alerts"] = [html_parts([_alert_facts(history)])]
+        for number, (question, versions) in enumerate(questions.items(), 1):
+            title = versions[-1].latest.name if versions else None
+            heading = question if title in (None, question) else f"{title} ({question})"
+            sections[f"{number}. {heading}"] = _question_parts(history, question, versions, recent.get(question))
+        sections["Who answered"] = _response_parts(history)
+    sections["How to read this page"] = [html_parts([_guide(history, truth)])]
+    return html_page(history.name, sections)
+
+
+def _without_truth(period: Period) -> Period:
+    def bare(result: ResultData) -> ResultData:
+        groups: Any = result.groups and {name: without_truth(group) for name, group in result.groups.items()}
+        return replace(without_truth(result), groups=groups)
+
+    return replace(period, questions={name: result and bare(result) for name, result in period.questions.items()})
+
+
+def _stretch(history: History) -> int:
+    return -(-parse_duration("per", history.per) // parse_duration("every", history.every))
+
+
+def _recent(history: History, series: Series) -> Series:
+    """Its last stretch of `per`, pooled."""
+    return replace(series, periods=series.periods[-_stretch(history) :]).pooled()
+
+
+def _both(series: Series, recent: Series, names: Sequence[str]) -> list[list[str]]:
+    """For each name, the latest period's figure and the pooled one."""
+    table = np.concatenate([replace(series, periods=series.periods[-1:]).table(names), recent.table(names)])
+    return [[cell or "no answer" for cell in pair] for pair in zip(*cells(series.latest, table), strict=True)]
+
+
+def _headings(history: History, periods: Sequence[Period]) -> list[str]:
+    pooled = min(_stretch(history), len(periods))
+    return [f"period from {history.date(periods[-1].start)}", f"last {counted(pooled, 'period')}, pooled"]
+
+
+def _glance(history: History, questions: dict[str, list[Series]], recent: dict[str, Series]) -> Markup:
+    rows = []
+    for question in history.periods[-1].questions:
+        if not (versions := questions[question]):
+            rows.append(Row(question, ["no answer"] * 2))
+            continue
+        names = versions[-1].names(_LEADING + 1)[0]
+        for name, figures in zip(names, _both(versions[-1], recent[question], names), strict=True):
+            rows.append(Row(f"{fitted(question, _NAME_CELLS)}: {fitted(name, _NAME_CELLS)}", figures))
+    return html_parts([Table(Row("", _headings(history, history.periods)), rows)])
+
+
+def _alert_facts(history: History) -> Facts:
+    if not history.alerts:
+        return [("None", "No figure changed by more than noise can explain.")]
+    facts = [(history.date(each.start), f"{each.question}: {each.text}") for each in reversed(history.alerts)]
+    if len(facts) > _ALERTS:
+        facts[_ALERTS:] = [("Earlier", f"{counted(len(facts) - _ALERTS, 'more alert')}, marked on the charts")]
+    return facts
+
+
+def _question_parts(history: History, question: str, versions: list[Series], recent: Series | None) -> list[Markup]:
+    if recent is None:
+        return [html_parts([[("No answers", "Nobody has answered this question.")]])]
+    series, alerts = versions[-1], [alert for alert in history.alerts if alert.question == question]
+    facts = [("Shows", subject(series.latest))]
+    if clip := series.latest.measured and series.latest.measured.range and series.latest.measured.clip:
+        facts = [("Shows", f"{facts[0][1]}; a value outside {clip[0]:z,g} to {clip[1]:z,g} counts as the nearer end")]
+    if question not in history.periods[-1].questions:
+        facts.append(("Retired", f"It has not been asked since {history.date(series.periods[-1].end)}."))
+    names, more = series.names(_TABLE_ROWS)
+    rows = [Row(name, figures) for name, figures in zip(names, _both(series, recent, names), strict=True)]
+    rows += [Row(f"({more:,} more)", ["", ""])] * bool(more)
+    blocks = series.pooled(size := _block_size(len(series.periods)))
+    parts = [
+        html_parts([facts]),
+        _chart(series, blocks, alerts),
+        html_parts([Table(Row("", _headings(history, series.periods)), rows)]),
+    ]
+    if series.groups:
+        parts += _group_parts(history, series, blocks, recent, size)
+    for earlier in reversed(versions[-1 - _EARLIER_DEFINITIONS : -1]):
+        words = f"Until {history.date(earlier.periods[-1].end)} it was defined otherwise: {subject(earlier.latest)}."
+        parts += [
+            html_parts([[("Before", words)]]),
+            _chart(earlier, earlier.pooled(_block_size(len(earlier.periods))), alerts),
+        ]
+    return parts
+
+
+def _block_size(periods: int) -> int:
+    """How many periods to pool for each point of a trend. Weeks are preferred, since most surveys are daily."""
+    return next((size for size in _BLOCKS if periods <= size * _MOST_POINTS), -(-periods // _MOST_POINTS))
+
+
+def _chart(series: Series, blocks: Series, alerts: Sequence[Alert]) -> Markup:
+    moved = [change.label for alert in alerts[::-1] for change in alert.changes[:1]]
+    if not (names := series.names(_PANELS, moved[: _PANELS // 2])[0]):
+        return html_parts([[("Found", "No value stands out from the noise.")]])
+    draw = partial(pictures.draw_over_time, series, blocks, names, alerts)
+    return html_picture(f"{series.question} over time", draw, pictures.rows_for(len(names)))
+
+
+def _group_parts(history: History, series: Series, blocks: Series, recent: Series, size: int) -> list[Markup]:
+    latest, groups = series.latest, series.groups
+    column = (latest.measured and latest.measured.group) or "group"
+    lines = f"the {_GROUP_LINES} largest of {len(groups)} groups" if len(groups) > _GROUP_LINES else "each group"
+    pooled = f", pooled over {size} periods at a time" * (size > 1)
+    words = f"The chart has {lines}{pooled}. The table has the {_headings(history, series.periods)[1]}."
+    if not (names := series.names(_GROUP_PANELS)[0]):
+        return []
+    draw = partial(pictures.draw_groups, blocks, names, groups[:_GROUP_LINES])
+    picture = html_picture(f"{series.question} by {column}", draw, pictures.rows_for(len(names)))
+    names = series.names(_GROUP_COLUMNS)[0]
+    own = by_group(whole) if (whole := recent.periods[0].questions[series.question]) else {}
+    table = np.concatenate([recent.table(names, group) for group in groups])
+    rows = [
+        Row(group, [f"{own[group].users if group in own else 0:,}", *figures])
+        for group, figures in zip(groups, cells(latest, table), strict=True)
+    ]
+    header = Row(column, ["answers", *(fitted(name, _NAME_CELLS) for name in names)])
+    return [html_parts([[(f"By {fitted(column, _NAME_CELLS)}", words)]]), picture, html_parts([Table(header, rows)])]
+
+
+def _response_parts(history: History) -> list[Markup]:
+    rows = []
+    for question in history.questions:
+        counts = [period.response[question] for period in history.periods if question in period.response]
+        asked, answered, refused, silent = (
+            sum(each[key] for each in counts) for key in ("asked", "answered", "refused", "silent")
+        )
+        rate = f"{answered / asked:.1%}" if asked else ""
+        rows.append(Row(question, [*(f"{count:,}" for count in (asked, answered, refused, silent)), rate]))
+    table = Table(Row("question", ["asked", "answered", "refused", "silent", "response rate"]), rows)
+    picture = html_picture(
+        "Answers and response rate", partial(pictures.draw_response, history.periods), pictures.rows_for(2)
+    )
+    return [picture, html_parts([table])]
+
+
+def _guide(history: History, truth: bool) -> Facts:
+    results = [result for period in history.periods for result in period.questions.values() if result]
+    levels = " or ".join(dict.fromkeys(interval_heading(result.alpha) for result in results)) or "interval"
+    facts = [
+        (
+            "Noise",
+            "Each device adds random noise to its answer, and only some are asked in each period, "
+            "so every figure is an estimate.",
+        ),
+        (
+            "Intervals",
+            f"A shaded band, a range in brackets and a margin after +/- are each a {levels}: the true figure "
+            "is usually inside it. Pooling periods narrows it. A wiggle within the band is most likely noise.",
+        ),
+        (
+            "Alerts",
+            "An alert marks a change that noise, and the figure's usual swing, cannot explain. If nothing changes, "
+            f"at most one in 20 stretches of {duration_words(history.per)} has one.",
+        ),
+        (
+            "Covers",
+            "The devices that were active in each period. If those that refuse or stay silent differ from the rest, "
+            "the figures are biased, and the intervals do not allow for that.",
+        ),
+    ]
+    has_truth = truth and any(result.truth is not None for result in results)
+    return facts + [("Note", note) for note in (*history.notes, *[TRUTH_NOTE] * has_truth)]

@@ -1,0 +1,169 @@
+"""One question of a survey over time, as a table and a page show it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from fewbits.lab.report.answers import figure_format
+from fewbits.lab.report.task import task_of
+from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.result import Response, ResultData
+from fewbits.protocols.survey.history import Period
+from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label, entry_words, quantile_words
+
+_QUARTILES = 0.25, 0.5, 0.75
+
+
+class Figure(NamedTuple):
+    """One number of one result. What it lacks is NaN."""
+
+    estimate: float
+    low: float
+    high: float
+    truth: float
+
+
+NO_FIGURE = Figure(np.nan, np.nan, np.nan, np.nan)
+
+
+@dataclass(frozen=True)
+class Series:
+    """The periods in which a question had one definition. It was answered in at least one of them."""
+
+    question: str
+    periods: Sequence[Period]
+
+    @property
+    def results(self) -> list[ResultData]:
+        return [result for period in self.periods if (result := period.questions[self.question])]
+
+    @property
+    def latest(self) -> ResultData:
+        return self.results[-1]
+
+    @property
+    def groups(self) -> list[str]:
+        """The largest first."""
+        sizes: dict[str, int] = {}
+        for result in self.results:
+            for name, group in (result.groups or {}).items():
+                sizes[name] = sizes.get(name, 0) + group.users
+        return sorted(sizes, key=lambda name: (-sizes[name], name))
+
+    def names(self, most: int, wanted: Sequence[str | None] = ()) -> tuple[list[str], int]:
+        """The figures to show, and how many that leaves out. Of many, it takes the `wanted` labels and the largest."""
+        kind, latest = task_of(self.latest).answer, self.latest
+        if kind == "curve" and latest.cdf is not None:
+            return list(map(quantile_words, _QUARTILES)), 0
+        sizes: dict[str, float] = {}
+        if kind == "top":
+            for result in self.results:
+                for name, figure in figures(result).items():
+                    sizes[name] = sizes.get(name, 0) + figure.estimate
+        else:
+            totals = np.abs(sum(np.ravel(np.asarray(result.estimate, float)) for result in self.results))
+            sizes = dict(
+                zip(map(figure_name, [latest] * len(totals), range(len(totals))), totals.tolist(), strict=True)
+            )
+        if len(sizes) <= most and kind != "top":
+            return list(sizes), 0
+        return sorted(sizes, key=lambda name: (name not in wanted, -sizes[name]))[:most], max(len(sizes) - most, 0)
+
+    def table(self, names: Sequence[str], group: str | None = None) -> Floats:
+        """By period, by name, and by the fields of `Figure`."""
+        rows = []
+        for period in self.periods:
+            result = period.questions[self.question]
+            found = figures(own, names) if result and (own := by_group(result).get(group)) else {}
+            rows.append([found.get(name, NO_FIGURE) for name in names])
+        return np.array(rows, float).reshape(len(rows), len(names), len(NO_FIGURE))
+
+    def pooled(self, size: int | None = None) -> "Series":
+        """With every `size` periods made one, counting back from the latest. By default, all are."""
+        size = size or len(self.periods)
+        blocks = [self.periods[max(stop - size, 0) : stop] for stop in range(len(self.periods), 0, -size)]
+        return replace(self, periods=[_pooled(self.question, block) for block in reversed(blocks)])
+
+
+def series_of(periods: Sequence[Period], question: str) -> list[Series]:
+    """One for each definition that the question has had, oldest first. An empty period goes with the one before."""
+    asked = [period for period in periods if question in period.questions]
+    runs = groupby(zip(_versions(asked, question), asked, strict=True), lambda pair: pair[0])
+    found = (Series(question, [period for _, period in run]) for _, run in runs)
+    return [series for series in found if series.results]
+
+
+def _versions(periods: Sequence[Period], question: str) -> Iterator[int]:
+    version, known = 0, None
+    for period in periods:
+        if result := period.questions[question]:
+            version += known not in (None, latest := definition(result))
+            known = latest
+        yield version
+
+
+def _pooled(question: str, periods: Sequence[Period]) -> Period:
+    from fewbits.protocols.combine.pool import pool  # SciPy is slow to import, and a table of periods needs none.
+
+    results = [result for period in periods if (result := period.questions[question])]
+    counts = [period.response[question] for period in periods if question in period.response]
+    response = {question: Response(*(sum(each[key] for each in counts) for key in counts[0].keys()))} if counts else {}  # noqa: SIM118
+    pooled = pool(results) if len(results) > 1 else results[0] if results else None
+    return Period(periods[0].start, periods[-1].end, {question: pooled}, response)
+
+
+def figure_name(result: ResultData, place: int) -> str:
+    """A category or a column, or else words such as "median"."""
+    label = entry_label(result, place)
+    return label if label is not None and result.q is None else entry_words(result, place)
+
+
+def figures(result: ResultData, names: Sequence[str] | None = None) -> dict[str, Figure]:
+    """A result's numbers by name. A density is followed by its quartiles, which its band bounds."""
+    if result.estimate is None:
+        return {}
+    if result.cdf is not None and task_of(result).answer == "curve":
+        grid = np.asarray(result.labels, float)
+        bounds = [_crossings(grid, cdf) for cdf in (result.cdf, result.cdf_high, result.cdf_low)]
+        return {
+            quantile_words(q): Figure(at, low, high, np.nan)
+            for q, at, low, high in zip(_QUARTILES, *bounds, strict=True)
+        }
+    size = np.size(result.estimate)
+    parts = [
+        np.full(size, np.nan) if (part := getattr(result, key)) is None else np.ravel(part) for key in Figure._fields
+    ]
+    named = ((figure_name(result, place), place) for place in range(size))
+    return {name: Figure(*(float(part[at]) for part in parts)) for name, at in named if names is None or name in names}
+
+
+def _crossings(grid: Floats, cdf: Floats | None) -> list[float]:
+    return [np.nan] * len(_QUARTILES) if cdf is None else list(np.interp(_QUARTILES, cdf, grid).tolist())
+
+
+def cells(result: ResultData, table: Floats) -> list[list[str]]:
+    """A table of figures in words, with the same digits down each column. A share is given its longer margin."""
+    columns = []
+    for column in table.transpose(1, 0, 2):
+        known = column[~np.isnan(column[:, 0])]
+        widths = (known[:, 2] - known[:, 1])[~np.isnan(known[:, 2])]
+        scale = 100 if are_shares(result) else 1
+        write = figure_format(scale * np.append(known[:, 0], 0), scale * float(np.median(widths)) if len(widths) else 0)
+
+        def cell(estimate: float, low: float, high: float, write: Callable[[float], str] = write) -> str:
+            if np.isnan(estimate) or np.isnan(low):
+                return "" if np.isnan(estimate) else write(estimate)
+            if are_shares(result):
+                return f"{write(100 * estimate)}% +/-{write(100 * max(high - estimate, estimate - low))}"
+            return f"{write(estimate)} ({write(low)} to {write(high)})"
+
+        columns.append([cell(*row[:3]) for row in column.tolist()])
+    return [list(row) for row in zip(*columns, strict=True)] or [[] for _ in table]
+
+
+def date_words(date: str, every: int) -> str:
+    """No more of a date than periods of this length need."""
+    return date[: 10 if every % 86_400 == 0 else 16 if every % 60 == 0 else 19].replace("T", " ")
