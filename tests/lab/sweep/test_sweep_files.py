@@ -1,4 +1,5 @@
 import re
+import runpy
 import textwrap
 
 import pytest
@@ -29,6 +30,11 @@ MANY = list(range(1, 1001))
         (STUDY + ZIPF + "search.accuracy = 0.1", "cannot be given too"),
         (STUDY + ZIPF + "grid.protocol = ['nope']", "no protocol 'nope'"),
         (STUDY + ZIPF + f"grid = {{epsilon = {MANY}, alpha = {MANY}, deadline = {MANY}}}", "limit of 10,000 cells"),
+        (STUDY + ZIPF + "loss = 'wasserstein'", "choose l1, l2, squared, max"),
+        (STUDY + ZIPF + "grid.score = ['raw']", "'estimate', 'unbiased', 'projected' or 'normalised'"),
+        (STUDY + ZIPF + "loss = 'l1'\ngrid.loss = ['l2']", "also in [grid]"),
+        (STUDY + ZIPF + "axis = 'bits'\ngrid.epsilon = [1, 2]", "not 'bits'; choose epsilon"),
+        (TEST + ZIPF + "grid.users = [9]\nloss = 'l1'", "scored by its power"),
         (STUDY, "either a file or a distribution"),
         (STUDY + "data.distribution = 'gaussian'", "reads categories"),
         (STUDY + "data = {distribution = 'paninski', distance = 0.6}", "0.5 at most"),
@@ -48,6 +54,7 @@ def test_a_mistake_exits_2_before_any_work(written, tmp_path, capsys, text, mess
 
 
 def test_the_examples_in_the_help_and_the_repository_load(written, pytestconfig):
+    runpy.run_path(str(pytestconfig.rootpath / "examples/own_hadamard.py"))
     assert len(load_experiment(written(textwrap.dedent(command.__doc__.split("sweep.toml:")[1]))).cells) == 6
     for page in re.findall(r"```toml\n(.*?)```", (pytestconfig.rootpath / "docs/sweeps.md").read_text(), re.S):
         assert load_experiment(written(page)).cells
