@@ -3,13 +3,17 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import fewbits
 from fewbits.cli.output import JsonFlag, ReportFile, print_json, print_rows, print_text, printable, progress_bar
+from fewbits.lab.report.averages import average_text, slope_text
 from fewbits.protocols.base.errors import InputError, StudyError
+
+if TYPE_CHECKING:
+    from fewbits.lab.sweep.figures import Curve
 
 _MOST_SHOWN = 40
 
@@ -35,6 +39,7 @@ def sweep(
       seed = 1
       repeats = 2                # rows for each cell
       via = "memory"             # or grpc, or mqtt
+      axis = "domain"            # of the figure; see also scale, loss and score
       [study]                    # fixed study keys
       task = "identity-test"
       bits = 1
@@ -62,11 +67,11 @@ def sweep(
         resumed = f", of which {swept.resumed:,} were there already" if swept.resumed else ""
         print_text(printable(f"Rows in {out}: {len(swept.rows):,}{resumed}"))
         if 0 < len(swept.averages) <= _MOST_SHOWN:
-            print_rows([cell | {"average": _figure(cell["average"])} for cell in swept.averages])
+            print_rows(list(map(_average_row, swept.averages)))
         for figure in swept.figures:
             heading = f"{figure.title}: log-log slopes of {figure.y_label} in {figure.x_label}"
             print_text(printable(heading))
-            print_rows([{"curve": c.name, "slope": f"{c.slope:.2f}", "theory": c.theory} for c in figure.curves])
+            print_rows(list(map(_slope_row, figure.curves)))
     if failed:
         first = f"the first is in cell {failed[0]['cell']}: {failed[0]['failure']}"
         if len(failed) == len(swept.rows):
@@ -74,5 +79,11 @@ def sweep(
         print(f"Warning: {len(failed):,} of {len(swept.rows):,} rows failed; {first}", file=sys.stderr)
 
 
-def _figure(average: float) -> str:
-    return f"{average:,.0f}" if average >= 100 else f"{average:.3g}"
+def _average_row(cell: dict[str, Any]) -> dict[str, Any]:
+    shown = {name: value for name, value in cell.items() if name != "repeats"}
+    return shown | {"average": average_text(cell["average"]), "stderr": average_text(cell["stderr"], 2)}
+
+
+def _slope_row(curve: "Curve") -> dict[str, Any]:
+    slope, stderr = slope_text(curve.slope), slope_text(curve.slope_stderr)
+    return {"curve": curve.name, "slope": slope, "stderr": stderr or None, "theory": curve.theory}

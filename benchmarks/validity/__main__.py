@@ -19,6 +19,9 @@ def main() -> int:
     parser.add_argument(
         "--protocol", action="append", default=[], help="only this protocol, even if auto never picks it"
     )
+    parser.add_argument(
+        "--probe", action="append", default=[], choices=["answers", "plan", "detectable", "auto", "more"]
+    )
     parser.add_argument("--most-users", type=int, default=usual.most_users)
     parser.add_argument(
         "--setting", action="append", default=[], type=Setting.parse, help="rerun one, as it was printed"
@@ -37,6 +40,7 @@ def main() -> int:
             screening=screening._replace(seconds=screening.seconds * asked.effort),
             following=usual.following._replace(seconds=usual.following.seconds * asked.effort),
             following_seconds=usual.following_seconds * asked.effort,
+            probes=asked.probe,
             processes=1 if len(asked.setting) == 1 else asked.processes,
         )
     )

@@ -171,13 +171,16 @@ def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -
     values = trial.keys["users"] * (1 - trial.source.missing) / trial.keys.get("dimension", 1)
     # A quantile or curve of tied data can stand still, whatever its standard error must allow for.
     may_stand_still = np.isnan(first.truth).all() and trial.setting.data["shape"] in TIED
-    # A share of a few hits has the same excuse.
-    well_seen = first.truth**2 > 2**2 * stated if trial.task.answer == "shares" else known
+    # So can a share of a few hits, or an entry of a sparse mean that is set to 0.
+    sparse = trial.task.answer == "shares" or "sparsity" in trial.keys
+    well_seen = first.truth**2 > 2**2 * stated if sparse else known
+    # A result that says it is cautious gives a bound, and not an estimate of the spread.
+    excused = values < 1000 or may_stand_still or any("cautious" in note for each in results for note in each.notes)
     for name, flags in chosen.items():
         if flags.any():
             allowed = STDERR_UNDER**2 * stated[flags].mean() + (_ROUNDING * unit) ** 2
             yield f"{name} is too small", Observation(real[flags].mean(), allowed)
-        if (flags := flags & well_seen).any() and values >= 1000 and not may_stand_still:
+        if (flags := flags & well_seen).any() and not excused:
             allowed = STDERR_OVER**2 * real[flags].mean() + (_UNSEEN * unit / values) ** 2
             yield f"{name} is too large", Observation(stated[flags].mean(), allowed)
 

@@ -5,7 +5,7 @@ be no worse: `auto` against a named protocol, and more users, epsilon, bits or i
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -32,7 +32,13 @@ _NEAR_THE_GUESS = 0.05
 Probe = Callable[[np.random.Generator], Observations]
 
 
-def probes_of(trial: Trial) -> dict[str, Probe]:
+def probes_of(trial: Trial, wanted: Sequence[str] = ()) -> dict[str, Probe]:
+    """All that suit the setting or, if any are `wanted`, those whose names begin so."""
+    probes = _probes(trial) if set(wanted) != {ANSWERS} else {ANSWERS: partial(observe_answers, trial)}
+    return {name: probe for name, probe in probes.items() if not wanted or name.startswith(tuple(wanted))}
+
+
+def _probes(trial: Trial) -> dict[str, Probe]:
     probes = {ANSWERS: partial(observe_answers, trial)}
     if trial.keys.get("stop_early") and trial.task.loss:  # It aims at an interval's width, and not at a least error.
         return probes

@@ -71,17 +71,20 @@ class Verdict(NamedTuple):
     """From that member alone."""
 
 
-def screen(setting: Setting, rng: np.random.Generator, effort: Effort) -> Screened:
-    """Half of the time goes to the study's own answers, and the rest to as many other probes as it allows."""
+def screen(setting: Setting, rng: np.random.Generator, effort: Effort, wanted: Sequence[str] = ()) -> Screened:
+    """Half of the time goes to the study's own answers, and the rest to as many other probes as it allows.
+
+    If any are `wanted`, only probes whose names begin so are run.
+    """
     found, started = Screened(setting, setting.study["task"]), time.process_time()
     try:
         trial = Trial(setting)
         found.protocol += f" {trial.protocol().name}"
         found.flaws += flaws(trial, _first_result(trial, rng))
-        probes = probes_of(trial)
+        probes = probes_of(trial, wanted)
         others = [str(name) for name in rng.permutation([name for name in probes if name != ANSWERS])]
         deadline = time.process_time() + effort.seconds
-        for name in (ANSWERS, *others):
+        for name in [ANSWERS] * (ANSWERS in probes) + others:
             share = 1 / 2 if name == ANSWERS else 1 / 2 / min(len(others), 4)
             for observations in _repeated(probes[name], rng, Effort(share * effort.seconds, effort.repeats)):
                 for check, observation in observations:
@@ -160,7 +163,7 @@ def _pooled(
 
 def follow_up(suspect: Suspect, rng: np.random.Generator, effort: Effort, tests: int) -> Verdict:
     """`tests` is the number of follow-ups in the sweep. Each run of a pool is of a member picked at random."""
-    probes = [probes_of(Trial(setting))[suspect.probe] for setting, _ in suspect.members]
+    probes = [probes_of(Trial(setting), [suspect.probe])[suspect.probe] for setting, _ in suspect.members]
     observed: list[list[Observation]] = [[] for _ in probes]
     deadline, looks, outcome = time.process_time() + effort.seconds, iter(LOOKS), "unsettled"
     look = next(looks)

@@ -33,6 +33,8 @@ class Sweep:
     following: Effort = _USUAL_FOLLOWING
     following_seconds: float = 0.2
     """For all follow-ups together, by setting. They always have time for ten."""
+    probes: Sequence[str] = ()
+    """The beginnings of the names of the probes to run; by default, all."""
     processes: int = len(os.sched_getaffinity(0))
 
 
@@ -103,9 +105,11 @@ def _mapping(processes: int) -> Iterator[Callable]:
 def _screen(sweep: Sweep, number: int) -> Screened:
     rng = np.random.default_rng([sweep.seed, _SCREENING, number])
     if sweep.given:
-        return screen(sweep.given[number], rng, sweep.screening)
-    protocols = enrolled(sweep.tasks, sweep.protocols)
-    return screen(draw_setting(protocols[number % len(protocols)], rng, sweep.most_users), rng, sweep.screening)
+        setting = sweep.given[number]
+    else:
+        protocols = enrolled(sweep.tasks, sweep.protocols)
+        setting = draw_setting(protocols[number % len(protocols)], rng, sweep.most_users)
+    return screen(setting, rng, sweep.screening, sweep.probes)
 
 
 def _follow_up(sweep: Sweep, tests: int, numbered: tuple[int, Suspect]) -> tuple[Verdict, float]:

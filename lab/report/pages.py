@@ -11,7 +11,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from fewbits.lab.report.curves import draw_figure, rows_for
+from fewbits.lab.report.curves import draw_figure, rows_for, tables_of
 from fewbits.lab.report.heading import heading_facts
 from fewbits.lab.report.kinds import display_of, draw_answer, picture_of
 from fewbits.lab.report.layout import Row, Table, fitted
@@ -113,15 +113,7 @@ def _draw_flows(payload_bits: int, flows: Mapping[str, list[int]], axes: Axes) -
 
 def _figure_parts(figure: "Figure") -> list[Markup]:
     picture = html_picture(figure.title, partial(draw_figure, figure, letter=for_a_browser), rows_for(figure))
-    rows = [
-        Row(curve.name, [f"{len(curve.x):,}", *(_slope(slope) for slope in (curve.slope, curve.theory))])
-        for curve in figure.curves
-    ]
-    return [picture, html_parts([Table(Row("curve", ["points", "fitted slope", "theory"]), rows)])]
-
-
-def _slope(slope: float | None) -> str:
-    return f"{slope:z.2f}" if slope is not None and math.isfinite(slope) else ""
+    return [picture, html_parts([*tables_of(figure)])]
 
 
 def _cell(value: object) -> str:

@@ -16,7 +16,8 @@ import numpy as np
 from fewbits.inputs.dataset import gather
 from fewbits.lab.run import run
 from fewbits.lab.sweep.populations import Sampler, distribution_sampler, file_sampler
-from fewbits.lab.sweep.schema import Data, Search
+from fewbits.lab.sweep.schema import Data, Scoring, Search
+from fewbits.lab.sweep.scoring import loss_of
 from fewbits.lab.sweep.search import users_for_error, users_for_power
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError, StudyError
@@ -57,11 +58,16 @@ class Cell:
     file_key: str | None
     """Where `Files` has its data, or None for a distribution."""
     search: Search | None
+    scoring: Scoring
     theory: float | None
     seed: int
     via: str
     registered: bytes
     """The user's own tasks and protocols, pickled with their code."""
+
+    @property
+    def loss(self) -> Loss | None:
+        return loss_of(find_task(self.study.task), self.scoring)
 
     def sampler(self, files: Files) -> Sampler:
         if self.file_key is None:
@@ -78,20 +84,20 @@ class Cell:
 def measure(cell: Cell, repeat: int, files: Files) -> Measurement:
     try:
         adopt(pickle.loads(cell.registered))
-        once = partial(_run, cell.sampler(files), cell.via, np.random.default_rng([cell.seed, cell.number, repeat]))
-        return _search(once, cell.search, find_task(cell.study.task).loss) if cell.search else once(cell.study.users)
+        rng = np.random.default_rng([cell.seed, cell.number, repeat])
+        once = partial(_run, cell.sampler(files), cell.loss, cell.via, rng)
+        return _search(once, cell.search, cell.loss) if cell.search else once(cell.study.users)
     except (InputError, StudyError) as failure:
         return Measurement(failure=str(failure))
     except Exception as failure:  # One cell's bug, or lack of memory, must not cost the others.
         return Measurement(failure=f"{type(failure).__name__}: {failure}")
 
 
-def _run(sampler: Sampler, via: str, rng: np.random.Generator, users: int | None) -> Measurement:
+def _run(sampler: Sampler, loss: Loss | None, via: str, rng: np.random.Generator, users: int | None) -> Measurement:
     drawn = sampler.whole if users is None else sampler.draw(users, rng)
     assert drawn
     processes = None if via == "memory" else 1  # The sweep's own workers already fill the cores.
     result = run(sampler.study, drawn.values, via=via, processes=processes, seed=int(rng.integers(2**63)))
-    loss = find_task(result.task).loss
     error = loss.measure(result, drawn.population, gather(sampler.study, drawn.values, 0).study) if loss else None
     power = None if result.reject is None else float(result.reject)
     ran = result.protocol, result.model, result.users, result.traffic.payload_bits

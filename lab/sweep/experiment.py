@@ -18,7 +18,8 @@ from fewbits.inputs.studies import read_files, read_toml, study_beside
 from fewbits.lab.data import read_fields
 from fewbits.lab.sweep.cells import Cell, Files
 from fewbits.lab.sweep.populations import check_data, is_default_null
-from fewbits.lab.sweep.schema import MAX_CELLS, MAX_ROWS, Case, Data, Search, SweepFile, check_keys
+from fewbits.lab.sweep.schema import MAX_CELLS, MAX_ROWS, Case, Data, Scoring, Search, SweepFile, check_keys
+from fewbits.lab.sweep.scoring import loss_of
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.choice import candidates, choose
@@ -29,6 +30,8 @@ from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.task import Task
 
 _HOPELESS = 10  # Predictions are for the worst data, so only a miss by this factor is taken as certain.
+
+_Keys = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class Experiment:
     files: Files
     fingerprint: str
     """A hash of all that decides the rows: the keys, what is in the files that they name, and any registered code."""
+    axis: str | None
+    scale: str
+    """These two are for the figures alone, so a change to them keeps the rows."""
 
 
 def load_experiment(path: Path) -> Experiment:
@@ -59,7 +65,7 @@ def _experiment(sweep_file: SweepFile, path: Path) -> Experiment:
     files: dict[str, Mapping[str, Column]] = {}
     digest = hashlib.sha256(repr((sweep_file.seed, sweep_file.repeats, sweep_file.via, search)).encode())
     refusals, own = [], _pickled_registry()
-    for number, (case, point, study_keys, data_keys) in enumerate(_combinations(sweep_file), 1):
+    for number, (case, point, study_keys, data_keys, scoring_keys) in enumerate(_combinations(sweep_file), 1):
         try:
             data = Data.read(data_keys, "in [data]")
             study = read_files(study_beside(path.parent, study_keys), data.decimal)
@@ -67,25 +73,40 @@ def _experiment(sweep_file: SweepFile, path: Path) -> Experiment:
                 candidates(study)  # No task has such a protocol, so it is misspelt. This raises, naming the nearest.
             check_data(data, study)
             _check_goal(study, data, search)
+            scoring = Scoring.read(scoring_keys, "in the sweep")
+            loss_of(find_task(study.task), scoring)
             key = _read_file(path.parent, study, data, files)
-            cell = Cell(
-                number, case.name, point, study, data, key, search, case.theory, sweep_file.seed, sweep_file.via, own
-            )
+            shared = sweep_file.seed, sweep_file.via, own
+            cell = Cell(number, case.name, point, study, data, key, search, scoring, case.theory, *shared)
             refusals.append(_refusal(cell, cell.resolved(files)))
         except InputError as mistake:
             where = describe(case.name, point)
             raise InputError(f"{mistake} (at {where:.200})" if where else str(mistake)) from None
         cells.append(cell)
         digest.update(repr((case.name, point, data, study.to_json())).encode())
+        if scoring != Scoring():  # Tables made before there was a choice keep their fingerprints.
+            digest.update(repr(scoring).encode())
     if all(refusals):
         raise InputError(refusals[0])
+    _check_axis(sweep_file.axis, cells)
     for columns in files.values():
         for name, column in columns.items():
             digest.update(repr((name, column.labels)).encode() + column.values.tobytes())
     digest.update(_registered_source(cells).encode())
     # The letter keeps a spreadsheet from reading it as a number.
     fingerprint = "s" + digest.hexdigest()[:12]
-    return Experiment(sweep_file.title or path.stem, sweep_file.repeats, tuple(cells), files, fingerprint)
+    title = sweep_file.title or path.stem
+    return Experiment(title, sweep_file.repeats, tuple(cells), files, fingerprint, sweep_file.axis, sweep_file.scale)
+
+
+def _check_axis(axis: str | None, cells: Sequence[Cell]) -> None:
+    if axis is None:
+        return
+    values = [cell.point[axis] for cell in cells if axis in cell.point]
+    if not (values and all(type(value) in (int, float) for value in values)):
+        numeric = dict.fromkeys(key for cell in cells for key, at in cell.point.items() if type(at) in (int, float))
+        instead = f"choose {', '.join(numeric)}" if numeric else "leave it out"
+        raise InputError(f"axis must be a key of [grid] that takes numbers, not {axis!r:.80}; {instead}")
 
 
 def _pickled_registry() -> bytes:
@@ -122,18 +143,18 @@ def describe(case: str | None, point: Mapping[str, Any]) -> str:
     return ", ".join([*filter(None, [case]), *(f"{key} {value}" for key, value in point.items())])
 
 
-def _combinations(sweep_file: SweepFile) -> Iterator[tuple[Case, dict[str, Any], dict[str, Any], dict[str, Any]]]:
-    """Each cell's case, its point on the grid, and the keys of its study and its data."""
+def _combinations(sweep_file: SweepFile) -> Iterator[tuple[Case, _Keys, _Keys, _Keys, _Keys]]:
+    """Each cell's case, its point on the grid, and the keys of its study, its data and its scoring."""
     shared = _axes(sweep_file.grid)
-    _check_apart(shared, sweep_file.study, sweep_file.data)
+    _check_apart(shared, sweep_file.study | _scoring(sweep_file), sweep_file.data)
     cases = []
     for number, written in enumerate(sweep_file.case or [{}], 1):
-        own = {key: value for key, value in written.items() if key in KEYS}
+        own = {key: value for key, value in written.items() if key in KEYS and key not in Case.model_fields}
         check_keys(written, [*KEYS, *Case.model_fields], f"in case {number}")
         named = {"name": f"case {number}"} if sweep_file.case else {}
         case = Case.read(named | {key: written[key] for key in written if key not in own}, f"in case {number}")
         axes = shared | _axes(case.grid)
-        _check_apart(axes, own, case.data)
+        _check_apart(axes, own | _scoring(case), case.data)
         cases.append((case, own, axes))
     if len({case.name for case, _, _ in cases}) < len(cases):
         raise InputError("two cases have the same name; give each its own")
@@ -147,8 +168,14 @@ def _combinations(sweep_file: SweepFile) -> Iterator[tuple[Case, dict[str, Any],
         for values in product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
             of_data = {key.removeprefix("data."): point[key] for key in point if key.startswith("data.")}
-            of_study = {key: point[key] for key in point if not key.startswith("data.")}
-            yield case, point, sweep_file.study | own | of_study, sweep_file.data | case.data | of_data
+            of_study = {key: point[key] for key in point if key in KEYS}
+            of_scoring = {key: point[key] for key in point if key in Scoring.model_fields}
+            study, data = sweep_file.study | own | of_study, sweep_file.data | case.data | of_data
+            yield case, point, study, data, _scoring(sweep_file) | _scoring(case) | of_scoring
+
+
+def _scoring(table: SweepFile | Case) -> _Keys:
+    return table.model_dump(include=set(Scoring.model_fields), exclude_none=True)
 
 
 def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -156,7 +183,7 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     for key, values in grid.items():
         nested = key == "data" and isinstance(values, dict)
         axes |= {f"data.{name}": values[name] for name in values} if nested else {key: values}
-    check_keys(axes, [*KEYS, *(f"data.{key}" for key in Data.model_fields)], "in [grid]")
+    check_keys(axes, [*KEYS, *Scoring.model_fields, *(f"data.{key}" for key in Data.model_fields)], "in [grid]")
     for key, values in axes.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"{key} in [grid] must be a list of one value or more, not {values!r:.80}")
@@ -192,9 +219,10 @@ def _refusal(cell: Cell, resolved: Resolved) -> str | None:
         predicted = choose(study).predict(study)
     except InputError as refusal:
         return str(refusal)
-    if cell.search and cell.search.accuracy and predicted > _HOPELESS * cell.search.accuracy:
+    accuracy = cell.search and not cell.scoring.loss and cell.search.accuracy  # Predictions are of the task's own loss.
+    if accuracy and predicted > _HOPELESS * accuracy:
         raise InputError(
-            f"an accuracy of {cell.search.accuracy:g} is out of reach: {study.users:,} users give about "
+            f"an accuracy of {accuracy:g} is out of reach: {study.users:,} users give about "
             f"{predicted:.2g}; ease it, or raise limit in [search]"
         )
     return None

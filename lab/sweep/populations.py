@@ -20,6 +20,7 @@ from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.base.text import Label
 from fewbits.protocols.population import Population
+from fewbits.protocols.registry import find_task
 from fewbits.protocols.spaces.categories import Categories, Pairs
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.strings import Strings
@@ -74,6 +75,8 @@ def check_data(data: Data, study: Study) -> None:
         raise InputError('[data] needs either a file or a distribution, as in distribution = "zipf"')
     if unused := sorted(data.model_fields_set - {"distribution", *_KEYS[name]}):
         raise InputError(f"{name or 'file'} data does not use the key {unused[0]!r}; remove it from [data]")
+    if study.group and not find_task(study.task).null:
+        raise InputError("a sweep scores one answer for all devices, so it takes no breakdown; remove group")
     if "size" in data.model_fields_set and study.space_type is not Strings:
         raise InputError("size in [data] is for heavy hitters alone; give the study a domain or a dimension")
     if name is None:
@@ -159,7 +162,8 @@ def _draw_pairs(study: Resolved, data: Data, users: int, rng: np.random.Generato
     first, second = map(_size, study.domain)
     shares = _shares(data, first * second, rng)
     columns = map(_column, np.divmod(draw(shares, users, rng), second), study.domain)
-    return Draw(dict(zip(study.all_columns, columns, strict=True)), Law(shares=shares))
+    with_other = np.pad(shares.reshape(first, second), (0, int(bool(study.other))))
+    return Draw(dict(zip(study.all_columns, columns, strict=True)), Law(shares=with_other.ravel()))
 
 
 def _size(domain: int | tuple[Label, ...]) -> int:

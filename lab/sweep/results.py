@@ -18,11 +18,10 @@ from typing import Any, BinaryIO
 from fewbits.lab.sweep.cells import Cell, Measurement
 from fewbits.lab.sweep.experiment import Experiment
 from fewbits.protocols.base.errors import InputError
-from fewbits.protocols.base.text import escape_controls
+from fewbits.protocols.base.text import for_a_spreadsheet
 from fewbits.runtime.files import lock, replacing
 
 _KINDS = {"users": int, "payload_bits": int, "error": float, "pvalue": float, "power": float}
-_GUARDED = ("=", "+", "-", "@", "'")
 _LONGEST_TEXT = 1000
 
 
@@ -107,13 +106,11 @@ def _line(values: Iterable[Any]) -> bytes:
 
 
 def _text(value: Any) -> str:
-    """One line, which a spreadsheet will not take for a formula."""
     if value is None:
         return ""
     if not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False, default=str)[:_LONGEST_TEXT]
-    text = escape_controls(" ".join(value.split()))[:_LONGEST_TEXT]
-    return "'" + text if text.startswith(_GUARDED) else text
+    return for_a_spreadsheet(value)[:_LONGEST_TEXT]
 
 
 def _parsed(texts: Iterable[str]) -> Measurement:

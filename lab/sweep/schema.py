@@ -41,6 +41,10 @@ class SweepFile(_Table):
     seed: int = Field(0, ge=0)
     repeats: int = Field(1, ge=1)
     via: Literal["memory", "grpc", "mqtt"] = "memory"
+    loss: str | None = None
+    score: str | None = None
+    axis: str | None = None
+    scale: Literal["log", "log-x", "log-y", "linear"] = "log"
     study: dict[str, Any] = {}
     grid: dict[str, Any] = {}
     data: dict[str, Any] = {}
@@ -53,8 +57,17 @@ class Case(_Table):
 
     name: str | None = None
     theory: _Real | None = None
+    loss: str | None = None
+    score: str | None = None
     grid: dict[str, Any] = {}
     data: dict[str, Any] = {}
+
+
+class Scoring(_Table):
+    """These keys stand at the top, in a case or in the grid."""
+
+    loss: str | None = None
+    score: Literal["estimate", "unbiased", "projected", "normalised"] = "estimate"
 
 
 class Data(_Table):
