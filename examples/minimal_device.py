@@ -215,6 +215,19 @@ def binned(spec):
     return symbols, slots, encode
 
 
+def shifted_bins(spec):
+    knots, ranks = entries(spec.knots), entries(spec.ranks)
+
+    def encode(value, slot, draw):
+        place = min(max(value[0], knots[0]), knots[-1])
+        piece = sum(knot < place for knot in knots[1:-1])
+        share = (place - knots[piece]) / (knots[piece + 1] - knots[piece])
+        gap = max(0, ranks[piece] + math.ceil(share * (ranks[piece + 1] - ranks[piece])) - 1)
+        return (gap + spec.shifts - 1 - slot) // spec.shifts
+
+    return spec.bins, spec.shifts, encode
+
+
 def cells(spec):
     columns, base, digits = spec.columns or 1, spec.cells or 2, spec.pack or 1
     origins, widths, features = entries(spec.origins), entries(spec.widths), entries(spec.features)
@@ -309,7 +322,7 @@ def or_missing(spec):
 
 
 KINDS = identity, linear_hash, partition, blocks, leaky_query, pair_hash, binned, cells, argmax, prefix, substring
-KINDS += tiered_hash, or_missing
+KINDS += tiered_hash, or_missing, shifted_bins
 
 
 def encoder(channel):

@@ -22,6 +22,7 @@ from fewbits.protocols.channels.pair_hash import PairHash
 from fewbits.protocols.channels.partition import Partition
 from fewbits.protocols.channels.prefix import Prefix, Substring
 from fewbits.protocols.channels.response import RandomisedResponse
+from fewbits.protocols.channels.shifted_bins import ShiftedBins
 from fewbits.protocols.channels.tiered_hash import TieredHash
 
 ENCODERS: dict[str, Any] = {
@@ -32,6 +33,7 @@ ENCODERS: dict[str, Any] = {
     "blocks": Blocks,
     "cells": Cells,
     "binned": Binned,
+    "shifted_bins": ShiftedBins,
     "argmax": Argmax,
     "leaky_query": LeakyQuery,
     "pair_hash": PairHash,

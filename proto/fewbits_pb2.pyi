@@ -315,7 +315,7 @@ class Dismissal(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., final: bool = ...) -> None: ...
 
 class Channel(_message.Message):
-    __slots__ = ("width", "threshold", "matrix", "identity", "linear_hash", "partition", "blocks", "cells", "binned", "argmax", "leaky_query", "pair_hash", "prefix", "substring", "tiered_hash", "or_missing")
+    __slots__ = ("width", "threshold", "matrix", "identity", "linear_hash", "partition", "blocks", "cells", "binned", "argmax", "leaky_query", "pair_hash", "prefix", "substring", "tiered_hash", "or_missing", "shifted_bins")
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     MATRIX_FIELD_NUMBER: _ClassVar[int]
@@ -332,6 +332,7 @@ class Channel(_message.Message):
     SUBSTRING_FIELD_NUMBER: _ClassVar[int]
     TIERED_HASH_FIELD_NUMBER: _ClassVar[int]
     OR_MISSING_FIELD_NUMBER: _ClassVar[int]
+    SHIFTED_BINS_FIELD_NUMBER: _ClassVar[int]
     width: int
     threshold: int
     matrix: Array
@@ -348,7 +349,8 @@ class Channel(_message.Message):
     substring: Substring
     tiered_hash: TieredHash
     or_missing: OrMissing
-    def __init__(self, width: _Optional[int] = ..., threshold: _Optional[int] = ..., matrix: _Optional[_Union[Array, _Mapping]] = ..., identity: _Optional[_Union[Identity, _Mapping]] = ..., linear_hash: _Optional[_Union[LinearHash, _Mapping]] = ..., partition: _Optional[_Union[Partition, _Mapping]] = ..., blocks: _Optional[_Union[Blocks, _Mapping]] = ..., cells: _Optional[_Union[Cells, _Mapping]] = ..., binned: _Optional[_Union[Binned, _Mapping]] = ..., argmax: _Optional[_Union[Argmax, _Mapping]] = ..., leaky_query: _Optional[_Union[LeakyQuery, _Mapping]] = ..., pair_hash: _Optional[_Union[PairHash, _Mapping]] = ..., prefix: _Optional[_Union[Prefix, _Mapping]] = ..., substring: _Optional[_Union[Substring, _Mapping]] = ..., tiered_hash: _Optional[_Union[TieredHash, _Mapping]] = ..., or_missing: _Optional[_Union[OrMissing, _Mapping]] = ...) -> None: ...
+    shifted_bins: ShiftedBins
+    def __init__(self, width: _Optional[int] = ..., threshold: _Optional[int] = ..., matrix: _Optional[_Union[Array, _Mapping]] = ..., identity: _Optional[_Union[Identity, _Mapping]] = ..., linear_hash: _Optional[_Union[LinearHash, _Mapping]] = ..., partition: _Optional[_Union[Partition, _Mapping]] = ..., blocks: _Optional[_Union[Blocks, _Mapping]] = ..., cells: _Optional[_Union[Cells, _Mapping]] = ..., binned: _Optional[_Union[Binned, _Mapping]] = ..., argmax: _Optional[_Union[Argmax, _Mapping]] = ..., leaky_query: _Optional[_Union[LeakyQuery, _Mapping]] = ..., pair_hash: _Optional[_Union[PairHash, _Mapping]] = ..., prefix: _Optional[_Union[Prefix, _Mapping]] = ..., substring: _Optional[_Union[Substring, _Mapping]] = ..., tiered_hash: _Optional[_Union[TieredHash, _Mapping]] = ..., or_missing: _Optional[_Union[OrMissing, _Mapping]] = ..., shifted_bins: _Optional[_Union[ShiftedBins, _Mapping]] = ...) -> None: ...
 
 class OrMissing(_message.Message):
     __slots__ = ("inner", "extra", "cuts", "among", "period")
@@ -477,6 +479,18 @@ class Binned(_message.Message):
     bins: int
     inner: Channel
     def __init__(self, low: _Optional[float] = ..., high: _Optional[float] = ..., bins: _Optional[int] = ..., inner: _Optional[_Union[Channel, _Mapping]] = ...) -> None: ...
+
+class ShiftedBins(_message.Message):
+    __slots__ = ("bins", "shifts", "knots", "ranks")
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    SHIFTS_FIELD_NUMBER: _ClassVar[int]
+    KNOTS_FIELD_NUMBER: _ClassVar[int]
+    RANKS_FIELD_NUMBER: _ClassVar[int]
+    bins: int
+    shifts: int
+    knots: Array
+    ranks: Array
+    def __init__(self, bins: _Optional[int] = ..., shifts: _Optional[int] = ..., knots: _Optional[_Union[Array, _Mapping]] = ..., ranks: _Optional[_Union[Array, _Mapping]] = ...) -> None: ...
 
 class Cells(_message.Message):
     __slots__ = ("columns", "cells", "origin", "width", "origins", "widths", "features", "last", "strata", "pack", "blocks", "seed")

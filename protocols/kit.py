@@ -24,6 +24,7 @@ from fewbits.protocols.channels.partition import Partition as Partition
 from fewbits.protocols.channels.prefix import Prefix as Prefix
 from fewbits.protocols.channels.prefix import Substring as Substring
 from fewbits.protocols.channels.response import RandomisedResponse as RandomisedResponse
+from fewbits.protocols.channels.shifted_bins import ShiftedBins as ShiftedBins
 from fewbits.protocols.channels.tiered_hash import TieredHash as TieredHash
 from fewbits.protocols.population import Population as Population
 from fewbits.protocols.population import Sample as Sample

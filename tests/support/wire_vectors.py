@@ -27,6 +27,7 @@ from fewbits.protocols.channels.pair_hash import PairHash
 from fewbits.protocols.channels.partition import Partition
 from fewbits.protocols.channels.prefix import Prefix, Substring, fingerprints
 from fewbits.protocols.channels.response import RandomisedResponse
+from fewbits.protocols.channels.shifted_bins import ShiftedBins
 from fewbits.protocols.channels.tiered_hash import TieredHash
 from fewbits.protocols.spaces.categories import Categories, Pairs, Referenced
 from fewbits.protocols.spaces.numbers import Numbers
@@ -119,6 +120,9 @@ def channels():
     yield Channel.of(OrMissing(bins, among=3), 3), with_gaps(1)
     yield Channel.of(OrMissing(bins, cuts=np.array([2**30, 2**30, 2**31], np.uint32), period=3), 3), with_gaps(1)
     yield Channel.of(dithered, 3), with_gaps(3)
+    shifted = ShiftedBins(4, 5, np.array([-1.5, 0, 0.25, 1.75]), np.array([0, 3, 10, 16], np.uint8))
+    yield Channel.of(shifted, None), numbers(1) * 2
+    yield Channel.of(OrMissing(shifted, extra=True), 3), with_gaps(1)
 
 
 def channel_vector(number, channel, values):
