@@ -12,7 +12,7 @@ from fewbits.lab.report.answers import interval_heading
 from fewbits.lab.report.frames import frame_of
 from fewbits.lab.report.layout import Facts, Parts, Printable, Row, Table, fitted, printable_encoding
 from fewbits.lab.report.result import Result
-from fewbits.lab.report.survey_series import Series, cells, date_words, series_of
+from fewbits.lab.report.survey_series import Series, cells, date_words, plus_or_minus, series_of
 from fewbits.lab.report.task import task_of
 from fewbits.protocols.base.durations import duration_words, parse_duration
 from fewbits.protocols.base.text import counted, for_a_spreadsheet
@@ -143,10 +143,14 @@ class History(Printable, HistoryData):
         table = np.concatenate([series.table(names), *(latest.table(names, group) for group in groups)])
         results = [period.questions[series.question] for period in series.periods]
         results += map((by_group(results[-1]) if results[-1] else {}).get, groups)
-        labels = [*(self.date(period.start) for period in series.periods), *(f"  {group}" for group in groups)]
+        column = result.measured and result.measured.group
+        labels = [
+            *(self.date(period.start) for period in series.periods),
+            *(f"  {column} = {group}" for group in groups),
+        ]
         rows = [
             Row(label, [f"{own.users if own else 0:,}", *figures])
-            for label, own, figures in zip(labels, results, cells(result, table), strict=True)
+            for label, own, figures in zip(labels, results, cells(result, table, plus_or_minus()), strict=True)
         ]
         header = Row("from", ["answers", *(fitted(name, _HEADING_CELLS, printable_encoding()) for name in names)])
         return [[("Question", words)], Table(header, rows)]
@@ -161,7 +165,7 @@ def overview_facts(history: History) -> Facts:
     span = f"from {history.date(start)} until {history.date(end)}, in UTC, with {counted(answers, 'answer')}"
     count = f"{history.pooled_periods:,} pooled" if history.pooled_periods else f"{len(history.periods):,}"
     cost = f"at most epsilon {history.budget:g} from a device in any {duration_words(history.per, bare=True)}"
-    return [*facts, ("Periods", f"{count}, {span}"), ("Cost", cost)]
+    return [*facts, ("Periods", f"{count}, {span}"), ("Privacy", cost)]
 
 
 def subject(result: ResultData) -> str:

@@ -22,10 +22,10 @@ from fewbits.protocols.survey.history import Alert, Period
 from fewbits.protocols.survey.series import by_group
 
 _PANELS, _GROUP_PANELS, _GROUP_LINES = 6, 4, 5
-_LEADING, _TABLE_ROWS, _GROUP_COLUMNS = 2, 15, 3
+_LEADING, _TABLE_ROWS, _GROUP_COLUMNS = 3, 15, 3
 _ALERTS, _EARLIER_DEFINITIONS = 12, 2
 _NAME_CELLS = 28
-_MOST_POINTS = 31
+_MOST_POINTS, _GROUP_POINTS = 31, 14
 _BLOCKS = 1, 2, 4, 7, 14, 28
 
 
@@ -35,7 +35,7 @@ def survey_page(history: History, *, truth: bool = False) -> str:
         history = replace(history, periods=tuple(map(_without_truth, history.periods)))
     sections: Sections = {"": [html_parts([overview_facts(history)])]}
     questions = {question: series_of(history.periods, question) for question in history.questions}
-    recent = {question: _recent(history, versions[-1]) for question, versions in questions.items() if versions}
+    recent = {question: _stretches(history, versions[-1]) for question, versions in questions.items() if versions}
     if history.periods:
         sections["At a glance"] = [_glance(history, questions, recent)]
         sections["Alerts"] = [html_parts([_alert_facts(history)])]
@@ -60,32 +60,40 @@ def _stretch(history: History) -> int:
     return -(-parse_duration("per", history.per) // parse_duration("every", history.every))
 
 
-def _recent(history: History, series: Series) -> Series:
-    """Its last stretch of `per`, pooled."""
-    return replace(series, periods=series.periods[-_stretch(history) :]).pooled()
+def _stretches(history: History, series: Series) -> Series:
+    """Its last two stretches of `per`, each pooled. An earlier one that is not whole is left out."""
+    size = _stretch(history)
+    return replace(series, periods=series.periods[-size * (2 if len(series.periods) >= 2 * size else 1) :]).pooled(size)
 
 
-def _both(series: Series, recent: Series, names: Sequence[str]) -> list[list[str]]:
-    """For each name, the latest period's figure and the pooled one."""
-    table = np.concatenate([replace(series, periods=series.periods[-1:]).table(names), recent.table(names)])
-    return [[cell or "no answer" for cell in pair] for pair in zip(*cells(series.latest, table), strict=True)]
+def _standing(series: Series, recent: Series, names: Sequence[str]) -> list[list[str]]:
+    """For each name, the figure of the latest period, of the last stretch, and of the one before."""
+    table = np.concatenate([replace(series, periods=series.periods[-1:]).table(names), recent.table(names)[::-1]])
+    return [[cell or "none" for cell in row] for row in zip(*cells(series.latest, table), strict=True)]
 
 
-def _headings(history: History, periods: Sequence[Period]) -> list[str]:
+def _standing_table(history: History, periods: Sequence[Period], rows: list[Row]) -> Table:
     pooled = min(_stretch(history), len(periods))
-    return [f"period from {history.date(periods[-1].start)}", f"last {counted(pooled, 'period')}, pooled"]
+    headings = [
+        f"period from {history.date(periods[-1].start)}",
+        f"last {counted(pooled, 'period')}",
+        f"the {pooled:,} before",
+    ]
+    width = max((len(row.figures) for row in rows), default=0)
+    padded = [Row(row.label, row.figures + [""] * (width - len(row.figures))) for row in rows]
+    return Table(Row("", headings[:width]), padded)
 
 
 def _glance(history: History, questions: dict[str, list[Series]], recent: dict[str, Series]) -> Markup:
     rows = []
     for question in history.periods[-1].questions:
-        if not (versions := questions[question]):
-            rows.append(Row(question, ["no answer"] * 2))
+        versions = questions[question]
+        if not (names := versions[-1].telling(_LEADING) if versions else []):
+            rows.append(Row(question, ["nothing found" if versions else "no answers"]))
             continue
-        names = versions[-1].names(_LEADING + 1)[0]
-        for name, figures in zip(names, _both(versions[-1], recent[question], names), strict=True):
+        for name, figures in zip(names, _standing(versions[-1], recent[question], names), strict=True):
             rows.append(Row(f"{fitted(question, _NAME_CELLS)}: {fitted(name, _NAME_CELLS)}", figures))
-    return html_parts([Table(Row("", _headings(history, history.periods)), rows)])
+    return html_parts([_standing_table(history, history.periods, rows)])
 
 
 def _alert_facts(history: History) -> Facts:
@@ -107,54 +115,50 @@ def _question_parts(history: History, question: str, versions: list[Series], rec
     if question not in history.periods[-1].questions:
         facts.append(("Retired", f"It has not been asked since {history.date(series.periods[-1].end)}."))
     names, more = series.names(_TABLE_ROWS)
-    rows = [Row(name, figures) for name, figures in zip(names, _both(series, recent, names), strict=True)]
-    rows += [Row(f"({more:,} more)", ["", ""])] * bool(more)
-    blocks = series.pooled(size := _block_size(len(series.periods)))
-    parts = [
-        html_parts([facts]),
-        _chart(series, blocks, alerts),
-        html_parts([Table(Row("", _headings(history, series.periods)), rows)]),
-    ]
-    if series.groups:
-        parts += _group_parts(history, series, blocks, recent, size)
+    rows = [Row(name, figures) for name, figures in zip(names, _standing(series, recent, names), strict=True)]
+    rows += [Row(f"({more:,} more)", [])] * bool(more)
+    parts = [html_parts([facts]), _chart(series, alerts)]
+    if names:
+        parts.append(html_parts([_standing_table(history, series.periods, rows)]))
+    if names and series.groups:
+        parts += _group_parts(history, series, recent)
     for earlier in reversed(versions[-1 - _EARLIER_DEFINITIONS : -1]):
         words = f"Until {history.date(earlier.periods[-1].end)} it was defined otherwise: {subject(earlier.latest)}."
-        parts += [
-            html_parts([[("Before", words)]]),
-            _chart(earlier, earlier.pooled(_block_size(len(earlier.periods))), alerts),
-        ]
+        parts += [html_parts([[("Before", words)]]), _chart(earlier, alerts)]
     return parts
 
 
-def _block_size(periods: int) -> int:
+def _block_size(series: Series, points: int) -> int:
     """How many periods to pool for each point of a trend. Weeks are preferred, since most surveys are daily."""
-    return next((size for size in _BLOCKS if periods <= size * _MOST_POINTS), -(-periods // _MOST_POINTS))
+    periods = len(series.periods)
+    return next((size for size in _BLOCKS if periods <= size * points), -(-periods // points))
 
 
-def _chart(series: Series, blocks: Series, alerts: Sequence[Alert]) -> Markup:
+def _chart(series: Series, alerts: Sequence[Alert]) -> Markup:
     moved = [change.label for alert in alerts[::-1] for change in alert.changes[:1]]
-    if not (names := series.names(_PANELS, moved[: _PANELS // 2])[0]):
+    if not (names := series.telling(_PANELS, moved[: _PANELS // 2])):
         return html_parts([[("Found", "No value stands out from the noise.")]])
-    draw = partial(pictures.draw_over_time, series, blocks, names, alerts)
+    draw = partial(pictures.draw_over_time, series, _block_size(series, _MOST_POINTS), names, alerts)
     return html_picture(f"{series.question} over time", draw, pictures.rows_for(len(names)))
 
 
-def _group_parts(history: History, series: Series, blocks: Series, recent: Series, size: int) -> list[Markup]:
-    latest, groups = series.latest, series.groups
+def _group_parts(history: History, series: Series, recent: Series) -> list[Markup]:
+    """Groups are smaller, so their chart pools more periods."""
+    latest, groups, size = series.latest, series.groups, _block_size(series, _GROUP_POINTS)
     column = (latest.measured and latest.measured.group) or "group"
     lines = f"the {_GROUP_LINES} largest of {len(groups)} groups" if len(groups) > _GROUP_LINES else "each group"
-    pooled = f", pooled over {size} periods at a time" * (size > 1)
-    words = f"The chart has {lines}{pooled}. The table has the {_headings(history, series.periods)[1]}."
-    if not (names := series.names(_GROUP_PANELS)[0]):
-        return []
-    draw = partial(pictures.draw_groups, blocks, names, groups[:_GROUP_LINES])
+    pooled, last = f", {size} periods at a time" * (size > 1), min(_stretch(history), len(series.periods))
+    words = f"The chart has {lines}{pooled}. The table is for the last {counted(last, 'period')}."
+    names = series.telling(_GROUP_PANELS)
+    draw = partial(pictures.draw_groups, series.pooled(size), names, groups[:_GROUP_LINES])
     picture = html_picture(f"{series.question} by {column}", draw, pictures.rows_for(len(names)))
-    names = series.names(_GROUP_COLUMNS)[0]
-    own = by_group(whole) if (whole := recent.periods[0].questions[series.question]) else {}
-    table = np.concatenate([recent.table(names, group) for group in groups])
+    names = series.telling(_GROUP_COLUMNS)
+    own = by_group(whole) if (whole := recent.periods[-1].questions[series.question]) else {}
+    table = np.concatenate([recent.table(names, group)[-1:] for group in groups])
     rows = [
-        Row(group, [f"{own[group].users if group in own else 0:,}", *figures])
+        Row(group, [f"{own[group].users:,}", *figures])
         for group, figures in zip(groups, cells(latest, table), strict=True)
+        if group in own
     ]
     header = Row(column, ["answers", *(fitted(name, _NAME_CELLS) for name in names)])
     return [html_parts([[(f"By {fitted(column, _NAME_CELLS)}", words)]]), picture, html_parts([Table(header, rows)])]
@@ -187,7 +191,7 @@ def _guide(history: History, truth: bool) -> Facts:
         ),
         (
             "Intervals",
-            f"A shaded band, a range in brackets and a margin after +/- are each a {levels}: the true figure "
+            f"A shaded band, a range in brackets and a margin after ± are each a {levels}: the true figure "
             "is usually inside it. Pooling periods narrows it. A wiggle within the band is most likely noise.",
         ),
         (

@@ -8,17 +8,16 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import PercentFormatter
 
 from fewbits.lab.report.answers import interval_heading
-from fewbits.lab.report.pictures import BLUE, DARK, ORANGE, PALE_BLUE, for_a_browser, tidy
+from fewbits.lab.report.pictures import BLUE, DARK, ORANGE, for_a_browser, tidy
 from fewbits.lab.report.survey_series import Series
 from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.survey.history import Alert, Period
 from fewbits.protocols.survey.series import are_shares
 
 _GROUP_COLOURS = BLUE, "#e08b00", "#2f8f5b", "#a2529c", "#6b6b6b"
-_RED, _GREY = "#c62828", "#9aa7b8"
+_BAND, _RED, _GREY = "#cfdff0", "#c62828", "#8794a6"
 _MOST_PERIODS = 800  # More would be finer than the screen.
 _LABEL_CELLS = 32
 _LONE_ROWS, _PANEL_ROWS = 6, 7
@@ -29,20 +28,18 @@ def rows_for(panels: int) -> int:
     return _LONE_ROWS + _PANEL_ROWS * ((panels - 1) // 2)
 
 
-def draw_over_time(series: Series, blocks: Series, names: Sequence[str], alerts: Sequence[Alert], axes: Axes) -> None:
-    """`blocks` is the same series with its periods pooled, if there are too many to read."""
+def draw_over_time(series: Series, size: int, names: Sequence[str], alerts: Sequence[Alert], axes: Axes) -> None:
+    """Each point of the trend pools `size` periods."""
+    blocks = series.pooled(size)
     each, pooled = series.table(names), blocks.table(names)
-    size = -(-len(series.periods) // len(blocks.periods))
     starts = {alert.start for alert in alerts}
     alerted = _middles([period for period in series.periods if period.start in starts])
     figure, panels = _panels(axes, names, series.periods, are_shares(series.latest))
     for at, panel in enumerate(panels):
         if size > 1 and len(each) <= _MOST_PERIODS:
             panel.plot(_middles(series.periods), each[:, at, 0], ".", color=_GREY, markersize=3, label="one period")
-        trend = "estimate" if size == 1 else "periods pooled"
-        _draw_trend(
-            panel, blocks.periods, pooled[:, at], DARK, PALE_BLUE, (trend, interval_heading(series.latest.alpha))
-        )
+        trend = "estimate" if size == 1 else f"{size:,} periods pooled"
+        _draw_trend(panel, blocks.periods, pooled[:, at], DARK, _BAND, (trend, interval_heading(series.latest.alpha)))
         if not np.isnan(each[:, at, 3]).all():
             true = series if len(each) <= _MOST_PERIODS else blocks
             panel.plot(
@@ -75,7 +72,7 @@ def draw_groups(blocks: Series, names: Sequence[str], groups: Sequence[str], axe
         for at, panel in enumerate(panels):
             # A legend passes over a label that begins with an underscore.
             _draw_trend(
-                panel, blocks.periods, table[:, at], colour, colour + "22", (" " + for_a_browser(group, 16), None)
+                panel, blocks.periods, table[:, at], colour, colour + "22", (" " + for_a_browser(group, 24), None)
             )
     _finish(figure, panels, are_shares(blocks.latest))
 
@@ -88,28 +85,27 @@ def draw_response(periods: Sequence[Period], axes: Axes) -> None:
     )
     starts = np.arange(0, len(periods), size)
     asked, answered = np.add.reduceat(counts, starts).T / np.diff(starts, append=len(periods))
-    _, (left, right) = _panels(axes, ["answers in a period", "share of those asked that answered"], periods, False)
+    _, (left, right) = _panels(axes, ["answers in a period", "response rate"], periods, False)
     times = _middles(periods)[starts]
     style: dict[str, Any] = {"color": BLUE, "marker": ".", "markersize": 4 if len(starts) < 60 else 1}
     left.plot(times, answered, **style)
     left.set_ylim(0, 1.1 * max(answered.max(), 1))
     right.plot(times, np.divide(answered, asked, out=np.full(len(asked), np.nan), where=asked > 0), **style)
     right.set_ylim(0, 1.1)
-    right.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    right.yaxis.set_major_formatter(_percent)
 
 
 def _draw_trend(
     panel: Axes, periods: Sequence[Period], table: Floats, line: str, band: str, labels: tuple[str, str | None]
 ) -> None:
-    """A band covers the whole of its period, so a lone period shows, and so does a gap."""
-    edges = np.ravel([_times([period.start, period.end]) for period in periods])
-    breaks = 2 * (np.flatnonzero(edges[2::2] > edges[1:-1:2]) + 1)
-    edges, low, high = (
-        np.insert(part, breaks, np.nan) for part in (edges, table[:, 1].repeat(2), table[:, 2].repeat(2))
-    )
-    middles, estimate = (np.insert(part, breaks // 2, np.nan) for part in (_middles(periods), table[:, 0]))
-    panel.plot(middles, estimate, color=line, linewidth=1.4, marker="o", markersize=2.5, zorder=3, label=labels[0])
-    panel.fill_between(edges, low, high, color=band, linewidth=0, zorder=1, label=labels[1])
+    """A band reaches the ends of its period, so a lone period shows. It breaks where a period has no figure."""
+    starts, ends = _times([period.start for period in periods]), _times([period.end for period in periods])
+    known = np.flatnonzero(~np.isnan(table[:, 0]))
+    for run in np.split(known, 1 + np.flatnonzero(starts[known[1:]] > ends[known[:-1]])) if len(known) else ():
+        middles, padded = (starts[run] + ends[run]) / 2, table[[run[0], *run, run[-1]]]
+        times = [starts[run[0]], *middles, ends[run[-1]]]
+        panel.plot(middles, table[run, 0], "o-", color=line, linewidth=1.4, markersize=2.5, zorder=3, label=labels[0])
+        panel.fill_between(times, padded[:, 1], padded[:, 2], color=band, linewidth=0, zorder=1, label=labels[1])
 
 
 def _panels(
@@ -127,7 +123,7 @@ def _panels(
         panel.xaxis.set_major_locator(locator)
         concise = dates.ConciseDateFormatter(locator, UTC, show_offset=False)  # type: ignore[no-untyped-call]
         panel.xaxis.set_major_formatter(concise)
-        panel.yaxis.set_major_formatter(PercentFormatter(1) if shares else "{x:z,.10g}")
+        panel.yaxis.set_major_formatter(_percent if shares else "{x:z,.10g}")
         panel.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
         panel.tick_params(labelsize=8.5)
         panel.grid(axis="y", color="#e6eaef", linewidth=0.6)
@@ -139,9 +135,15 @@ def _panels(
 def _finish(figure: Figure | SubFigure, panels: Sequence[Axes], shares: bool) -> None:
     for panel in panels if shares else ():
         panel.set_ylim(max(panel.get_ylim()[0], 0), min(panel.get_ylim()[1], 1))
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=5, frameon=False, fontsize=8.5
-    )
+    drawn = {
+        label: handle for panel in panels for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
+    }
+    abreast = 5 if sum(map(len, drawn)) < 70 else 3
+    figure.legend(drawn.values(), drawn.keys(), loc="outside upper right", ncols=abreast, frameon=False, fontsize=8.5)
+
+
+def _percent(share: float, place: float) -> str:
+    return f"{100 * share:z.6g}%"
 
 
 def _middles(periods: Sequence[Period]) -> Floats:

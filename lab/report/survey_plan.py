@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from fewbits.lab.report.layout import Facts, Parts, Printable, Row, Table
+from fewbits.lab.report.survey_series import plus_or_minus
 from fewbits.lab.report.survey_statement import times_words
 from fewbits.protocols.base.durations import duration_words
 from fewbits.protocols.base.text import counted
@@ -90,7 +91,9 @@ def _rows(name: str, question: QuestionPlan, worst: bool) -> list[Row]:
     def words(margin: float | None) -> str:
         if margin is None:
             return "finds none"
-        return f"+/-{_rounded(100 * margin, 2)} pts" if question.unit == "share" else f"+/-{_rounded(margin, 2)}"
+        return plus_or_minus() + (
+            f"{_rounded(100 * margin, 2)} pts" if question.unit == "share" else _rounded(margin, 2)
+        )
 
     labels = [f"{name}, {quantile_words(q)}" for q in question.q] if question.q else [name]
     at_worst = [words(question.worst_margin) if question.worst_margin else ""] * worst

@@ -1,5 +1,6 @@
 """One question of a survey over time, as a table and a page show it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -8,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fewbits.lab.report.answers import figure_format
+from fewbits.lab.report.layout import printable_encoding
 from fewbits.lab.report.task import task_of
 from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.base.text import escape_controls
 from fewbits.protocols.result import Response, ResultData
+from fewbits.protocols.spaces.categories import OTHER
 from fewbits.protocols.survey.history import Period
 from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label, entry_words, quantile_words
 
 _QUARTILES = 0.25, 0.5, 0.75
+_BY_CHANCE = 0.15
 
 
 class Figure(NamedTuple):
@@ -71,6 +76,13 @@ class Series:
         if len(sizes) <= most and kind != "top":
             return list(sizes), 0
         return sorted(sizes, key=lambda name: (name not in wanted, -sizes[name]))[:most], max(len(sizes) - most, 0)
+
+    def telling(self, most: int, wanted: Sequence[str | None] = ()) -> list[str]:
+        """The same for a summary, less an (other) that cannot be told from 0. Chance alone would lift a few."""
+        names = self.names(most + 1, wanted)[0]
+        if OTHER in names and OTHER not in wanted and np.mean(self.table([OTHER])[:, 0, 1] > 0) < _BY_CHANCE:
+            return [name for name in names if name != OTHER]
+        return self.names(most, wanted)[0]
 
     def table(self, names: Sequence[str], group: str | None = None) -> Floats:
         """By period, by name, and by the fields of `Figure`."""
@@ -144,24 +156,32 @@ def _crossings(grid: Floats, cdf: Floats | None) -> list[float]:
     return [np.nan] * len(_QUARTILES) if cdf is None else list(np.interp(_QUARTILES, cdf, grid).tolist())
 
 
-def cells(result: ResultData, table: Floats) -> list[list[str]]:
-    """A table of figures in words, with the same digits down each column. A share is given its longer margin."""
-    columns = []
-    for column in table.transpose(1, 0, 2):
-        known = column[~np.isnan(column[:, 0])]
-        widths = (known[:, 2] - known[:, 1])[~np.isnan(known[:, 2])]
-        scale = 100 if are_shares(result) else 1
-        write = figure_format(scale * np.append(known[:, 0], 0), scale * float(np.median(widths)) if len(widths) else 0)
+def cells(result: ResultData, table: Floats, sign: str = "±") -> list[list[str]]:
+    """A table of figures in words. A share is given its longer margin, and a figure that is absent is empty."""
+    shares = are_shares(result)
+    table = table * (100 if shares else 1)
+    writers = [_writer(table if shares else table[:, at], shares) for at in range(table.shape[1])]
 
-        def cell(estimate: float, low: float, high: float, write: Callable[[float], str] = write) -> str:
-            if np.isnan(estimate) or np.isnan(low):
-                return "" if np.isnan(estimate) else write(estimate)
-            if are_shares(result):
-                return f"{write(100 * estimate)}% +/-{write(100 * max(high - estimate, estimate - low))}"
-            return f"{write(estimate)} ({write(low)} to {write(high)})"
+    def cell(write: Callable[[float], str], estimate: float, low: float, high: float, truth: float) -> str:
+        if math.isnan(estimate) or math.isnan(low):
+            return "" if math.isnan(estimate) else write(estimate)
+        if shares:
+            return f"{write(estimate)}% {sign}{write(max(high - estimate, estimate - low))}"
+        return f"{write(estimate)} ({write(low)} to {write(high)})"
 
-        columns.append([cell(*row[:3]) for row in column.tolist()])
-    return [list(row) for row in zip(*columns, strict=True)] or [[] for _ in table]
+    return [[cell(write, *figure) for write, figure in zip(writers, row, strict=True)] for row in table.tolist()]
+
+
+def _writer(figures: Floats, shares: bool) -> Callable[[float], str]:
+    """Two digits of a typical interval's width, and for a percentage at least one decimal."""
+    widths = figures[..., 2] - figures[..., 1]
+    typical = float(np.median(widths[widths > 0])) if (widths > 0).any() else 0
+    return figure_format(np.append(np.nan_to_num(figures[..., 0]), 0), min(typical or 1, 1) if shares else typical)
+
+
+def plus_or_minus() -> str:
+    """As standard output can print it."""
+    return "±" if escape_controls("±", printable_encoding()) == "±" else "+/-"
 
 
 def date_words(date: str, every: int) -> str:

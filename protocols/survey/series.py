@@ -37,10 +37,10 @@ def entry_label(result: ResultData, place: int) -> str | None:
 
 
 def entry_words(result: ResultData, place: int) -> str:
-    """What one of a result's numbers is, as in "share of linux", "median" or "mean of x"."""
+    """What one of a result's numbers is, as in "share of 'linux'", "median" or "mean of x"."""
     label, task = entry_label(result, place), find_task(result.task)
     if are_shares(result):
-        return f"share of {label}"
+        return f"share of '{label}'"
     if result.q is not None:
         return quantile_words(float(np.ravel(result.q)[place]))
     if label is None:

@@ -4,14 +4,11 @@ import asyncio
 import csv
 import json
 import re
-import shutil
 import socket
-import subprocess
-from html import unescape
 from pathlib import Path
 
 import pytest
-from support.broker import needs
+from support.browser import POLICY, in_chromium
 from support.live import Hub, running
 
 import fewbits
@@ -20,26 +17,6 @@ from fewbits.lab.report import result_page, sweep_page
 from fewbits.lab.sweep.figures import Curve, Figure
 
 RUN = ("run", "--data", "pets.csv", "--column", "pet", "--bits", "2", "--via", "memory")
-POLICY = re.compile(r'<meta http-equiv="Content-Security-Policy"[^>]*>')
-
-# Opens each page in a frame, and writes down what the browser made of it.
-VIEWER = """<body>FRAMES<script>
-onload = () => document.body.textContent = JSON.stringify(Object.fromEntries(
-  [...document.querySelectorAll("iframe")].map(({name, contentWindow: page}) => [name, {
-    ran: "ran" in page,
-    fetched: page.performance.getEntriesByType("resource").map(entry => entry.name),
-    active: page.document.querySelectorAll("script, img, a, iframe, object, [onload], [onerror]").length,
-    overflows: page.document.documentElement.scrollWidth > page.innerWidth,
-    wrapped: [...page.document.querySelectorAll("section p b")].map(name => {
-      const range = page.document.createRange();
-      range.selectNodeContents(name);
-      return range.getClientRects().length > 1;
-    }),
-    text: page.document.body.innerText,
-    drawn: [...page.document.querySelectorAll("svg text")]
-      .filter(text => text.getBoundingClientRect().width > 0).map(text => text.textContent),
-  }])))
-</script>"""
 
 
 def command(*arguments):
@@ -128,21 +105,7 @@ async def test_status_list_result_and_page_all_count_those_who_refused(hub, capf
         assert re.search(r"about \d+ devices? had no readable value", form)
 
 
-def in_chromium(chromium, folder, pages):
-    for name, page in pages.items():
-        (folder / f"{name}.html").write_text(page, encoding="utf-8")
-    frames = "".join(f'<iframe name="{name}" src="{name}.html" width="900"></iframe>' for name in pages)
-    (viewer := folder / "viewer.html").write_text(VIEWER.replace("FRAMES", frames))
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files", "--dump-dom"]
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-background-networking"]
-    line = [chromium, *flags, *offline, f"--user-data-dir={folder / 'profile'}", viewer.as_uri()]
-    dumped = subprocess.run(line, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
-    return json.loads(unescape(re.search(r"<body>(.*)</body>", dumped, re.DOTALL)[1]))
-
-
 def test_each_kind_of_report_renders_offline_and_keeps_labels_as_text(tmp_path):
-    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    chromium = needs(found, "Chromium is not installed (`apt install chromium`)")
     with socket.create_server(("127.0.0.1", 0)) as own:
         image = f"<img src=http://127.0.0.1:{own.getsockname()[1]}/>"
         labels = ["<script>ran=1</script>", "</svg><svg onload=ran=1>", "$a^$ &amp; {{7*7}}", "東京", image]
@@ -160,7 +123,7 @@ def test_each_kind_of_report_renders_offline_and_keeps_labels_as_text(tmp_path):
         controls = {"guarded": spoiled, "unguarded": POLICY.sub("", spoiled)}
         mean = fewbits.run(fewbits.Study(task="mean", range=(0, 1), bits=1), [0.2, 0.7] * 50, seed=1)
         controls["long-name"] = result_page(mean).replace("<b>Mean</b>", "<b>Upper share of the devices</b>")
-        seen = in_chromium(chromium, tmp_path, pages | controls)
+        seen = in_chromium(tmp_path, pages | controls)
 
     for name in pages:
         page = seen[name]

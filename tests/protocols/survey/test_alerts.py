@@ -45,8 +45,8 @@ def test_one_change_makes_one_alert_that_says_what_and_how_much():
     found = alerts([shares(linux=0.2, mac=0.3, windows=0.5)] * 10 + [shares(linux=0.33, mac=0.3, windows=0.37)] * 60)
     assert list(found) == [10]
     assert found[10].start == "1970-01-11T00:00:00+00:00"
-    assert "he share of linux rose from 20% to 33%, by 13 points (give or take 2)" in found[10].text
-    assert "he share of windows fell from 50% to 37%" in found[10].text
+    assert "he share of 'linux' rose from 20% to 33%, by 13 points (give or take 2)" in found[10].text
+    assert "he share of 'windows' fell from 50% to 37%" in found[10].text
     assert "mac" not in found[10].text
 
 
