@@ -1,19 +1,16 @@
 """`fewbits.plan`: the users that a goal needs, or what a number of users buys."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
-from fewbits.inputs.dataset import gather
+from fewbits.inputs.dataset import Dataset, gather
 from fewbits.inputs.studies import read_files
-from fewbits.inputs.values import drained
 from fewbits.lab.memory import run_in_memory
 from fewbits.lab.report.plan import Plan
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.choice import candidates
 from fewbits.protocols.planning.planner import make_plan, users_for
-from fewbits.protocols.population import Sample
 from fewbits.protocols.protocol import Protocol
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
@@ -24,7 +21,6 @@ from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import Observed, range_meaning, resolve, unused_notes
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.survey.request import Survey
-from fewbits.protocols.task import Forecast
 from fewbits.referee.engine import Engine
 
 if TYPE_CHECKING:
@@ -33,6 +29,7 @@ if TYPE_CHECKING:
 _SIGMAS = 5  # About how far from their mean Gaussian values reach, and so the range that `run` would infer.
 _ANY_RANGE = 0.25, 0.75
 _VALUES_A_CATEGORY = 5
+_SMALL_PILOT = 100
 
 
 class _Layout(TypedDict, total=False):
@@ -86,37 +83,36 @@ def plan(
     study, goal = _with_goal(study, {"accuracy": accuracy, "distance": distance, "users": users})
     candidates(study)
     study = read_files(study)
-    data = drained(data) if isinstance(data, Iterator) else data  # The live plan reads it again.
-    resolved, forecast, notes = _prepared(study, data)
+    pilot = None if data is None else _gather_pilot(study, data)
+    resolved, notes = (pilot.study, ()) if pilot else _without_data(study)
+    forecast = task.pilot_forecast(pilot, _trial) if pilot else None
+    notes += _pilot_notes(pilot, used=forecast is not None) if pilot else ()
     found = make_plan(resolved.with_users(study.users or 1), goal, forecast, unused_notes(study) + notes)
     if study.other is None and (reached := getattr(found, task.goal)):
         try:
-            found = replace(found, live_users=_live_users(study, resolved, data, reached) or found.users)
+            found = replace(found, live_users=_live_users(study, resolved, pilot, reached, found.users))
         except InputError as reason:
             note = f"A live study, which makes room for missing values, cannot do this: {reason}"
             found = replace(found, live_users=None, notes=(*found.notes, note))
     return Plan(**vars(found))
 
 
-def _prepared(study: Study, data: Any) -> tuple[Resolved, Forecast | None, tuple[str, ...]]:
-    """The study as `run` would resolve it, the pilot's forecast if there is one, and notes on both."""
-    if data is None:
-        resolved, notes = _without_data(study)
-        return resolved, None, notes
+def _gather_pilot(study: Study, data: Any) -> Dataset:
     pilot = gather(study.replace(users=None), data, 0)
-    pilot = replace(pilot, study=pilot.study.with_users(len(pilot.values)))  # A missing number says nothing.
-    forecast = find_task(study.task).pilot_forecast(pilot, _trial)
-    return pilot.study, forecast, _pilot_notes(pilot, used=forecast is not None)
+    return replace(pilot, study=pilot.study.with_users(len(pilot.values)))  # A missing number says nothing.
 
 
-def _live_users(study: Study, resolved: Resolved, data: Any, goal: float) -> int | None:
-    """Those of the study with `other` true, as it is in a live study by default. None where that changes nothing."""
+def _live_users(study: Study, resolved: Resolved, pilot: Dataset | None, goal: float, users: int) -> int:
+    """The users of the same study with `other` true, as it is in a live study by default."""
     if resolved.other or study.space_type is Strings or (study.space_type is Numbers and study.epsilon is None):
-        return None
+        return users
     # Left blank, the domain would lose the last row of a matrix to (other).
     blanks = {"domain": resolved.domain} if study.constraint == "matrix" else {}
-    live, forecast, _ = _prepared(study.replace(other=True, **blanks), data)
-    return users_for(live, goal, forecast)
+    live = resolve(study.replace(other=True, **blanks), Observed(resolved.users, resolved.domain, resolved.range))
+    forecast = None
+    if pilot:  # (other) comes last, so its values fit the live study as they are.
+        forecast = find_task(study.task).pilot_forecast(replace(pilot, study=live.with_users(resolved.users)), _trial)
+    return users_for(live, goal, forecast, users)
 
 
 def _with_goal(study: Study, offered: dict[str, Any]) -> tuple[Study, float | None]:
@@ -150,12 +146,20 @@ def _without_data(study: Study) -> tuple[Resolved, tuple[str, ...]]:
     return resolve(study.replace(range=_ANY_RANGE), Observed(users=1)), ()
 
 
-def _pilot_notes(pilot: Sample, used: bool) -> tuple[str, ...]:
+def _pilot_notes(pilot: Dataset, used: bool) -> tuple[str, ...]:
+    study, notes = pilot.study, []
     if not used:
-        return ("For this study a pilot only fills in its blanks, such as domain or range.",)
-    if pilot.study.space_type is Categories and pilot.study.users < _VALUES_A_CATEGORY * pilot.study.size:
-        return ("The pilot has under five values for each category, so the plan is rough.",)
-    return ()
+        notes.append("For this study a pilot only fills in its blanks, such as domain or range.")
+    elif study.space_type is Categories and study.users < _VALUES_A_CATEGORY * study.size:
+        notes.append("The pilot has under five values for each category, so the plan is rough.")
+    elif study.users < _SMALL_PILOT:
+        notes.append(f"The pilot has under {_SMALL_PILOT} values and may lack the rare ones, so the plan is rough.")
+    if study.space_type is Numbers and pilot.clipped:
+        notes.append(
+            f"Devices would clip {pilot.clipped:,} of the pilot's values. The plan is for the clipped values, "
+            "and leaves out the bias that clipping adds."
+        )
+    return tuple(notes)
 
 
 def _trial(study: Resolved, protocol: Protocol, values: Array) -> ResultData:

@@ -13,7 +13,7 @@ from benchmarks.fits.fitting import Fit, Rng, measured
 from benchmarks.fits.forecast import hard_shares
 from benchmarks.fits.trials import mean_distance
 from benchmarks.plans import mean_error
-from fewbits.protocols.planning.planner import _MARGIN
+from fewbits.protocols.planning.planner import MARGIN
 
 SETTINGS = 12
 
@@ -38,4 +38,4 @@ def mean_excess(rng: Rng) -> float:
 
 def refit(rng: Rng) -> Iterator[Fit]:
     excesses = [excess(rng) for excess in (histogram_excess, mean_excess) for _ in range(SETTINGS)]
-    yield measured("_MARGIN", _MARGIN, _MARGIN * float(np.quantile(excesses, 0.9)), tolerance=0.02)
+    yield measured("MARGIN", MARGIN, MARGIN * float(np.quantile(excesses, 0.9)), tolerance=0.02)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from fewbits.protocols.task import Forecast
 
 _SIZES = 10**4, 10**9 - 1  # A protocol that suits a study at neither size suits it at none.
 # Predictions are good to a few percent, and a study is better a little large than short.
-_MARGIN = 1.025  # See `make fit-margin`.
+MARGIN = 1.025  # See `make fit-margin`.
 _SLACK, _PILOT_SLACK = 0.001, 0.03
 
 
@@ -41,7 +42,7 @@ class _Curve:
 
     def error(self, users: int) -> float:
         try:
-            return _MARGIN * self.predict(self.study.with_users(users))
+            return MARGIN * self.predict(self.study.with_users(users))
         except UnsuitedError:
             return math.inf
 
@@ -90,42 +91,49 @@ def make_plan(study: Resolved, goal: float | None, pilot: Forecast | None, notes
     )
 
 
-def users_for(study: Resolved, goal: float, pilot: Forecast | None) -> int:
-    """The headline of `make_plan` alone."""
-    curves = _curves(study, pilot or find_task(study.task).forecast, _SIZES)
-    slack = _PILOT_SLACK if pilot else _SLACK
+def users_for(study: Resolved, goal: float, pilot: Forecast | None, near: int) -> int:
+    """The headline of `make_plan` alone. The protocol for a size `near` it is usually the only one to be sized."""
+    forecast, slack = pilot or find_task(study.task).forecast, _PILOT_SLACK if pilot else _SLACK
+    if (likely := _picked(study, near)) and (curve := _curve(study, likely, forecast, _SIZES)):
+        users = least_users(curve.error, goal, slack)
+        if users and _picked(study, users) == likely:
+            return users
+    curves = _curves(study, forecast, _SIZES)
     sizes = {protocol: least_users(curve.error, goal, slack) for protocol, curve in curves.items()}
     return _headline(study, goal, curves, sizes, slack)
 
 
 def _curves(study: Resolved, forecast: Forecast, sizes: Sequence[int]) -> dict[Protocol, _Curve]:
     """One for each protocol that suits the study at any of these sizes."""
-    curves = {}
-    for protocol in protocols_for(study):
-        own = study.with_protocol(protocol.name, baseline=protocol.baseline)
-        for users in sizes if protocol.under == own.constraint else ():
-            with suppress(UnsuitedError):
-                protocol.predict(own.with_users(users))
-                curves[protocol] = _Curve(protocol, own, forecast(own.with_users(users), protocol))
-                break
-    return curves
+    return {protocol: curve for protocol in protocols_for(study) if (curve := _curve(study, protocol, forecast, sizes))}
+
+
+def _curve(study: Resolved, protocol: Protocol, forecast: Forecast, sizes: Sequence[int]) -> _Curve | None:
+    own = study.with_protocol(protocol.name, baseline=protocol.baseline)
+    for users in sizes if protocol.under == own.constraint else ():
+        with suppress(UnsuitedError):
+            protocol.predict(own.with_users(users))
+            return _Curve(protocol, own, forecast(own.with_users(users), protocol))
+    return None
+
+
+def _picked(study: Resolved, users: int) -> Protocol | None:
+    try:
+        return choose(study.with_users(users))
+    except InputError:
+        return None
 
 
 def _headline(
     study: Resolved, goal: float, curves: dict[Protocol, _Curve], sizes: dict[Protocol, int | None], slack: float
 ) -> int:
-    def picked(users: int) -> Protocol | None:
-        try:
-            return choose(study.with_users(users))
-        except InputError:
-            return None
-
     def error(users: int) -> float:
-        protocol = picked(users)
+        protocol = _picked(study, users)
         return curves[protocol].error(users) if protocol in curves else math.inf
 
-    own = [users for protocol, users in sizes.items() if users and picked(users) == protocol]
-    if users := min(own) if own else least_users(error, goal, slack):
+    by_size = sorted(((users, protocol) for protocol, users in sizes.items() if users), key=itemgetter(0))
+    own = next((users for users, protocol in by_size if _picked(study, users) == protocol), None)
+    if users := own or least_users(error, goal, slack):
         return users
     choose(study.with_users(_SIZES[-1]))  # It says why, if the study cannot run at all.
     key, best = find_task(study.task).goal, error(_SIZES[-1])
@@ -189,6 +197,8 @@ def _cautions(study: Resolved, reached: float, chosen: Option, options: list[Opt
         notes.append(f"So few users say nothing, since no {find_task(study.task).goal} passes 1.")
     if study.stop_early and find_task(study.task).loss:
         notes.append("With stop_early, accuracy is instead the half-width of each interval. The study may stop sooner.")
+    if study.space_type is Numbers and study.family == "gaussian":
+        notes.append("It assumes Gaussian values. On skewed ones, more users do not remove the error.")
     best = min((option for option in options if option.allowed), key=effort, default=chosen)
     if study.protocol == "auto" and effort(best) < 0.9 * effort(chosen):
         notes.append(f"auto picks for usual data. For this plan, protocol = {best.protocol!r} does better.")

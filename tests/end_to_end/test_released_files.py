@@ -38,6 +38,13 @@ CHANGED = {
     "mean/bounded",
     "mean/ball",
     "mean/central",
+    "mean/gaussian",
+    "mean/gaussian-search",
+    "mean/vector-signs",
+    "mean/vector-phases",
+    "mean/vector-two-rounds",
+    "mean/sparse-shrinkage",
+    "mean/sparse-halving",
 }
 
 

@@ -132,12 +132,13 @@ def _decode(study: Resolved, messages: Messages) -> tuple[Estimates, Floats]:
     return Estimates(mean, mean - reach, mean + reach), stderr
 
 
-def predicted_error(study: Resolved) -> float:
-    design = best_design(study)
+def predicted_error(study: Resolved, length: float | None = None) -> float:
+    """For a mean of this length, or by default of the worst."""
+    design, squared = best_design(study), 1 if length is None else (length / study.radius) ** 2
+    by_length = design.packing.scale_variance - 1 / design.packing.kept
     variance = len(study.columns) * design.variance + design.along
-    # For a mean of full length, if that is worse.
-    variance += max(design.packing.scale_variance - 1 / design.packing.kept, 0)
-    return study.radius * math.sqrt(variance / study.users + design.scale_variance)
+    variance += max(by_length, 0) if length is None else by_length * squared
+    return study.radius * math.sqrt(max(variance, 0) / study.users + design.scale_variance * squared)
 
 
 def _ball_family(study: Resolved) -> None:

@@ -10,6 +10,7 @@ the rounding's noise where the values lie close together. Variances here are for
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
@@ -151,6 +152,30 @@ def rounding_error(study: Resolved, packing: Packing) -> float:
         variance = sigma**2 + rounded + _response_variance(packing.cells, packing.keep, 0.5)
         variance += _share_variance(packing, size, (study.bounds[1] - study.bounds[0]) / (2 * (high - low)))
     return (high - low) * size * math.sqrt(variance / (packing.answers * study.users))
+
+
+def rounded_moments(study: Resolved, values: Array, levels: int, strata: int) -> tuple[Floats, Floats]:
+    """The mean and the mean square of these values' levels, as offsets from the middle, by entry and stratum.
+
+    Rounding in strata is rounding to a grid that is `strata` times finer, and then adding the stratum and dividing.
+    """
+    (low, high), steps, size = value_range(study), (levels - 1) * strata, values.shape[1]
+    places = (values - np.float64(low)) * (steps / (high - low))
+    below = places.astype(np.intp).clip(0, steps - 1)
+    points, up = (below + np.arange(size) * (steps + 1)).ravel(), (places - below).ravel()
+    masses = np.bincount(points, 1 - up, size * (steps + 1)) + np.bincount(points + 1, up, size * (steps + 1))
+    shares = masses.reshape(size, -1) / len(values)
+    offsets = (np.arange(steps + 1)[:, None] + np.arange(strata)) // strata / (levels - 1) - 0.5
+    return shares @ offsets, shares @ offsets**2
+
+
+def error_on(study: Resolved, rounded: Callable[[int, int], tuple[Floats, Floats]], more_variance: float) -> float:
+    """The root mean squared error on data with these `rounded_moments`, and so much more variance in all."""
+    (low, high), size, packing = value_range(study), len(study.columns), best_levels(study)
+    means, squares = rounded(packing.cells, 1 if study.family == "bernoulli" else _strata(study, packing))
+    variances = (squares - means**2).clip(0) + _response_variance(packing.cells, packing.keep, np.sqrt(squares))
+    total = variances.mean(axis=1).sum() + _share_variance(packing, size, float(np.linalg.norm(means.mean(axis=1))))
+    return math.sqrt(((high - low) ** 2 * total + more_variance) * size / (packing.answers * study.users))
 
 
 def _no_search_instead(study: Resolved) -> None:

@@ -6,7 +6,7 @@ at many scales. Ours dithers them, and reads each scale as an angle, like a dial
 A dial of period P has K cells, and a device says which one an entry falls in, modulo P. Put each answer on the unit
 circle, at the middle of its dithered cell. For data symmetric about the mean m, the average points at the angle
 2 pi m / P, whatever sigma is. The finest dial, a few sigma round, gives the precision and takes most of the users.
-Each of the others is four times as slow as the next, and only has to tell which turn that one is on.
+Each of the others is up to four times as slow as the next, and only has to tell which turn that one is on.
 """
 
 import math
@@ -39,14 +39,15 @@ _STRATA, _FEWEST_STRATA = 8, 4
 _STRATUM_ANSWERS = 5  # With fewer, a stratum's own variance is not to be trusted.
 _MOST_CELLS, _MOST_QUESTIONS = 256, 1 << 18
 _WIDEST = 1e14  # In sigmas. Beyond it, floating point blurs the finest dial.
-_SLOWEST = 1.5  # The least period of the slowest dial, in widths of the range.
+_SLOWEST = 1.5  # The period of the slowest dial, in widths of the range.
 _CLEAR = 8  # A slow dial's signal, in standard errors, at which it is hardly ever misread.
 _NEVER = 1e-5  # A misreading that is rarer than this is left out of predictions.
 _MISREAD_SHARE = 0.1  # Of alpha, for all the dials' turns together.
 _MOST_SLOW = 0.75  # The share of the users that the slow dials may take.
 # Missing values weaken a dial, the more so the more noise there is. So where they may occur, the slow dials also take
-# this share of the users times 1 - keep, until they would be clear with nine values in ten missing.
-_SPARE_SLOW, _MOST_SPARE = 0.15, 100
+# the first share of the users times 1 - keep, or at least the second, until nine values in ten could be missing.
+_SPARE_SLOW, _LEAST_SPARE, _MOST_SPARE = 0.15, 0.06, 100
+_KEPT_CELLS, _FINEST_CELLS = 16, 64
 _QUESTIONS = 32  # For each slow dial. Users are shared out by repeating questions, and a prompt lists them all.
 
 
@@ -77,7 +78,8 @@ class Dials:
         slow = max(0, math.ceil(math.log(_SLOWEST * width / period, _GEAR)))
         if width > _WIDEST or size * (slow + 1) > _MOST_QUESTIONS:
             raise UnsuitedError("range is too wide for this sigma and this many columns; narrow it")
-        return cls(study, size, packing, period * sigma * float(_GEAR) ** np.arange(slow, -1, -1), variance)
+        slowest = max(_SLOWEST * width, period)  # The nearer two dials are in speed, the less often one is misread.
+        return cls(study, size, packing, sigma * np.geomspace(slowest, period, slow + 1), variance)
 
     @property
     def slow(self) -> int:
@@ -105,7 +107,8 @@ class Dials:
         total = max(self.slow + 1, min(_QUESTIONS * self.slow, affordable))
         needed, most = total * self.clear_answers / answers, total / max(self.slow, 1)
         if self.packing.keep_variance:
-            needed = max(needed, int(min(_MOST_SPARE * needed, _SPARE_SLOW * (1 - self.packing.keep) * most)))
+            spare = max(_SPARE_SLOW * (1 - self.packing.keep), _LEAST_SPARE)
+            needed = max(needed, int(min(_MOST_SPARE * needed, spare * most)))
         each = min(math.ceil(needed), int(_MOST_SLOW * total / max(self.slow, 1)))
         return np.append(np.full(self.slow, max(each, 1)), total - self.slow * max(each, 1))
 
@@ -162,8 +165,29 @@ def read(study: Resolved, messages: Messages, size: int, alpha: float) -> Readin
         low, high = np.where(clear, [place + first * period - margin, place + last * period + margin], [low, high])
     located, blur = clear & (first == last), 2 * math.ulp(study.numbers.high - study.numbers.low)
     margin = blur + period * _arc(-stdtrit(freedom, alpha / 2) * errors[-1], lengths[-1])
+    if (lost := ~located & (lengths > 0).any(axis=0)).any():
+        weights = lengths[:, lost] / errors[:, lost] ** 2
+        estimate[lost] = _best_fit(periods[:, 0], places[:, lost], weights, low[lost], high[lost])
     found = np.where(located, [estimate, estimate - margin, estimate + margin], [estimate.clip(low, high), low, high])
     return Reading(Estimates(*found), located, period * _arc(errors[-1], lengths[-1]))
+
+
+def _best_fit(periods: Floats, places: Floats, weights: Floats, low: Floats, high: Floats) -> Floats:
+    """For each entry, the point between low and high with which the dials agree best, all taken together.
+
+    Dials that are each too faint to read may still agree on one point. This keeps a few likely cells, and splits
+    them for each finer dial. The last are a small part of the finest dial's turn.
+    """
+    rows, points, width = np.arange(len(low))[:, None], (low + high)[:, None] / 2, (high - low)[:, None]
+    parts = (np.arange(_GEAR) + 0.5) / _GEAR - 0.5
+    while (width * _FINEST_CELLS > periods[-1]).any():
+        points, width = (points[..., None] + width[..., None] * parts).reshape(len(low), -1), width / _GEAR
+        fit = np.zeros(points.shape)
+        for period, place, weight in zip(periods, places, weights, strict=True):
+            blur = np.sinc(np.minimum(width / period, 1))  # A dial says nothing of a cell as wide as its turn.
+            fit += weight[:, None] * blur * np.cos(math.tau * (points - place[:, None]) / period)
+        points = points[rows, np.argsort(-fit, axis=1, kind="stable")[:, :_KEPT_CELLS]]
+    return points[:, 0]
 
 
 def _pointers(counts: Array) -> tuple[Array, Floats, Floats]:

@@ -40,16 +40,16 @@ class Estimates(NamedTuple):
         """The longer side of each interval."""
         return np.maximum(self.estimate - self.low, self.high - self.estimate)
 
-    def guesses(self, least: float, most: float) -> Flags:
-        """Which estimates say no more than the range does, on one side at least."""
-        return (self.reach > most - least) | self.far_outside(least, most)
-
     def implied_stderr(self, study: Resolved) -> Floats:
-        """The standard error whose normal interval would just hold this one. For a guess, the range is its limit."""
-        reach = np.where(self.guesses(*study.bounds), self.within(*study.bounds).reach, self.reach)
+        """The standard error whose normal interval would just hold this one. It stops at the ends of the range."""
+        least, most = study.bounds
+        guess = (self.reach > most - least) | self.far_outside(least, most)
+        reach = np.where(guess, self.within(least, most).reach, self.reach)
         return reach / -float(ndtri(study.alpha / 2))
 
-    def answer(self, study: Resolved, stderr: Floats, unbiased: Floats | None, notes: tuple[str, ...] = ()) -> Answer:
+    def answer(
+        self, study: Resolved, stderr: Floats, unbiased: Floats | None = None, notes: tuple[str, ...] = ()
+    ) -> Answer:
         """A number's answer holds floats, and a vector's holds labelled arrays."""
         fields: dict[str, Any] = (
             self._asdict() | {"stderr": stderr} | ({} if unbiased is None else {"unbiased": unbiased})
@@ -68,13 +68,12 @@ def in_range(study: Resolved, found: Estimates) -> Estimates:
 
 
 def gaussian_answer(study: Resolved, found: Estimates, *, located: bool = True) -> Answer:
-    """An estimate that is little more than a guess is not offered as unbiased."""
+    """There is no `unbiased`: these estimates are not linear in the answers, and lean where answers are few."""
     inside, (least, most), stderr = found.within(*study.bounds), study.bounds, found.implied_stderr(study)
     if located and found.far_outside(least, most).any():
-        return inside.answer(study, stderr, None, (_OUTSIDE,))
-    if not located or ((inside.low == least) & (inside.high == most)).any():
-        return inside.answer(study, stderr, None, (_CAUTIOUS,))
-    return inside.answer(study, stderr, None if found.guesses(least, most).any() else found.estimate)
+        return inside.answer(study, stderr, notes=(_OUTSIDE,))
+    cautious = not located or ((inside.low == least) & (inside.high == most)).any()
+    return inside.answer(study, stderr, notes=(_CAUTIOUS,) if cautious else ())
 
 
 def value_range(study: Resolved) -> tuple[float, float]:

@@ -19,8 +19,10 @@ from fewbits.protocols.tasks.mean.packing import yes_or_no
 from fewbits.protocols.tasks.mean.share import ask_enough
 
 _GROUP = 36  # Without privacy. A cut with every value on one side is then six standard errors from an even split.
+_LEAST_GROUP = 16  # With only four standard errors, a search begins to lose precision.
+_NEVER = 1e-5  # A wrong turn that is rarer than this is left out of predictions.
 _GROUPS_IN_ALL, _CORRECTIONS_IN_ALL = 2000, 150  # In a large study, a group is one of so many parts of the users.
-_USUAL_BISECTIONS, _USUAL_CORRECTIONS = 20, 6  # The groups that each takes, in a range of a thousand sigma.
+_USUAL_BISECTIONS, _USUAL_CORRECTIONS, _USUAL_WIDTH = 20, 6, 1000  # The groups for each, in a range of so many sigma.
 _MOST_SEARCHING = 0.6  # The share of the users that those may take.
 _MOST_HALVINGS, _EVEN_SPLITS = 44, 3
 _LEAST_SPREAD, _SPREAD_RATIO = 1 / 8, 1.4  # The spread is sought from this share of the last bracket, to this ratio.
@@ -183,11 +185,23 @@ def _largest_group(study: Resolved) -> float:
     return _MOST_SEARCHING * study.users / (_USUAL_BISECTIONS + _USUAL_CORRECTIONS)
 
 
-def _error(study: Resolved) -> float:
-    """For a sigma of a quarter of the range, the largest that it holds comfortably."""
-    (group, larger), sigma = _group_sizes(study), (study.bounds[1] - study.bounds[0]) / 4
-    searching = min(_USUAL_BISECTIONS * group + _USUAL_CORRECTIONS * larger, _MOST_SEARCHING * study.users)
-    return sigma * math.sqrt(signs.variance(signs.best_cells(Budget.of(study), 1)) / (study.users - searching))
+def predicted_error(study: Resolved, sigma: float | None = None) -> float:
+    """By default for a sigma of a quarter of the range, the largest that it holds comfortably."""
+    (group, larger), width = _group_sizes(study), study.bounds[1] - study.bounds[0]
+    sigma = width / 4 if sigma is None else sigma
+    packing, wider = (
+        yes_or_no(Budget.of(study), 1),
+        math.log2(max(width / (_USUAL_WIDTH * sigma or math.ulp(width)), 1)),
+    )
+    bisections = _USUAL_BISECTIONS + min(wider, _MOST_HALVINGS)
+    refining = study.users - bisections * group - _USUAL_CORRECTIONS * larger
+    if refining < 1:
+        return width
+    fine = sigma**2 * signs.variance(signs.best_cells(Budget.of(study), 1)) / refining
+    # Small groups leave a poor guess to refine, and noise may send the first halvings the wrong way.
+    clear = group * packing.worth
+    astray = max(ndtr(-math.sqrt(clear / max(1 - packing.keep**2, _NEVER))) - _NEVER, 0)
+    return min(math.sqrt(fine * max(_LEAST_GROUP / clear, 1) ** 2 + astray * width**2 / 4), width)
 
 
 def _unknown_sigma(study: Resolved) -> None:
@@ -199,7 +213,7 @@ GAUSSIAN_SEARCH = declare(
     name="gaussian-search",
     model="sequential",
     summary="Small groups bisect for a Gaussian's centre and its unknown sigma, and the rest refine the centre.",
-    error=_error,
+    error=predicted_error,
     rounds=search,
     requires=(requires.one_column, requires.fixed_size, _unknown_sigma),
     source="nearest to Gaboardi, Rogers and Sheffet (2019), Locally private mean estimation",

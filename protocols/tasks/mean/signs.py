@@ -83,12 +83,13 @@ def _mean_answers(counts: Array, keep: float, alpha: float) -> Estimates:
     """Each entry's mean answer before the noise, scaled to run from 0 to 1, and the ends of its interval.
 
     The interval is Wilson's, with the variance that was seen, so it holds where answers are few or all alike.
+    A quarter of one answer's step is added, without which it covers as little as 80% on one or two answers.
     """
     scores, answers, square = np.linspace(0, 1, counts.shape[1]), counts.sum(axis=1), ndtri(alpha / 2) ** 2
     mean = np.where(answers, counts @ scores / answers.clip(1), 0.5)
     spread = (counts @ scores**2 - answers * mean**2).clip(0)
     centre = (answers * mean + square / 2) / (answers + square)
-    reach = np.sqrt(square * (spread + square / 4)) / (answers + square)
+    reach = np.sqrt(square * (spread + square / 4)) / (answers + square) + scores[1] / (4 * answers.clip(1))
     return Estimates(*(0.5 + (share - 0.5) / keep for share in (mean, centre - reach, centre + reach)))
 
 

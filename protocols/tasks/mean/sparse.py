@@ -12,24 +12,26 @@ intervals are not spoilt by the selection.
 """
 
 import math
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.special import ndtri
 
-from fewbits.protocols.kit import Array, Channel, Cost, Floats, Resolved, UnsuitedError, declare, split_missing
+from fewbits.protocols.kit import Array, Channel, Cost, Floats, Resolved, Split, UnsuitedError, declare, split_missing
 from fewbits.protocols.rounds import Asking, Coins, Fresh, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import dials, requires, signs, two_rounds
 from fewbits.protocols.tasks.mean.dials import Dials
-from fewbits.protocols.tasks.mean.estimates import Estimates, gaussian_answer
-from fewbits.protocols.tasks.mean.packing import Packing, count_answers, yes_or_no
+from fewbits.protocols.tasks.mean.estimates import Estimates
+from fewbits.protocols.tasks.mean.packing import Packing, cells_of, count_answers, yes_or_no
 
 _MEASURING = 0.1  # The share of the users that measures the survivors. See `make fit-means`.
 _DECAY = 0.75  # Each round of halving has this share of the users of the one before. See `make fit-means`.
 # Its squared error at the worst amplitude, over that of s entries in one round, whatever d is.
 _HALVING_LOSS = 2.0  # See `make fit-means`.
+_DROPPED_SHARE = 0.25  # Of alpha, for the intervals of the entries that halving drops.
 _FAR = 1.5  # In sigma. Signs about a guess that is this far off begin to say little.
+_NEARLY_LINEAR = 0.15  # In sigma. With less noise than this, an estimate before shrinking is nearly unbiased.
 _NARROW = 7  # In sigma. A range taken from data with a faint mean reaches about so far.
 _INSIDE = 0.99  # A cut at this share of the range's upper end still has values above it.
 _SATURATED = "Some entries are far from zero, where one round of signs says little. model = 'sequential' measures them."
@@ -37,13 +39,20 @@ _SATURATED = "Some entries are far from zero, where one round of signs says litt
 
 def shrink(study: Resolved, coins: Coins) -> Rounds:
     size, sigma = len(study.columns), study.sigma or 1
-    found, noise = yield from (_by_signs if _is_narrow(study) else _by_dials)(study, np.arange(size))
+    entries = np.arange(size)
+    channel = (
+        _signs_about_zero(study, entries) if _asks_signs(study) else Dials.of(study, size).channel(entries, study.users)
+    )
+    split = split_missing((yield Round(channel, accepts_stored_channel=True)))
+    by_signs = not len(cells_of(split.messages.channel).widths)
+    found, noise = (_read_signs if by_signs else _read_dials)(study, split)
     _, start, end = _best_thresholds(size / _kept(study) - 1)
     estimate = noise * _firm(found.estimate.clip(*study.bounds) / noise, start, end)
-    saturated = _is_narrow(study) and (np.abs(estimate) > _FAR * sigma).any()
-    plain, held = gaussian_answer(study, found), found.within(*study.bounds).holding(estimate)
-    notes = (_SATURATED,) if saturated else plain.notes
-    return replace(plain, estimate=estimate, low=held.low, high=held.high, notes=notes)
+    saturated = by_signs and (np.abs(estimate) > _FAR * sigma).any()
+    unbiased = found.estimate if noise < _NEARLY_LINEAR * sigma else None
+    held = found.within(*study.bounds).holding(estimate)
+    stderr = (held if unbiased is None else found).implied_stderr(study)
+    return held.answer(study, stderr, unbiased, (_SATURATED,) if saturated else ())
 
 
 def halve(study: Resolved, coins: Coins) -> Rounds:
@@ -53,8 +62,8 @@ def halve(study: Resolved, coins: Coins) -> Rounds:
         messages = yield Round(_signs_about_zero(study, entries), Fresh(batch))
         split = split_missing(messages)
         counts += count_answers(split.messages)[:, 0]
-        if number == 0:  # No selection has touched these answers, so they give the intervals of dropped entries.
-            found = signs.read(messages, sigma, study.alpha)
+        if number == 0:  # These give the intervals of dropped entries. One that misses is likelier to be dropped.
+            found = signs.read(messages, sigma, _DROPPED_SHARE * study.alpha)
         survivors = _least_even_half(counts, _kept(study))
         entries, counts = entries[survivors], counts[survivors]
     guesses = signs.read_counts(split, counts, sigma, study.alpha).estimate.clip(*study.bounds)
@@ -62,24 +71,30 @@ def halve(study: Resolved, coins: Coins) -> Rounds:
     for whole, part in zip(found, measured, strict=True):
         whole[entries] = part
     estimate = np.zeros(size)
-    estimate[entries] = measured.estimate.clip(*study.bounds)
+    estimate[entries] = _tempered(study, measured)
     # Entries were dropped for looking small, so there is no unbiased estimate of them to give.
     held = found.within(*study.bounds).holding(estimate)
-    return held.answer(study, held.implied_stderr(study), None)
+    return held.answer(study, held.implied_stderr(study))
 
 
-def _by_signs(study: Resolved, entries: Array) -> Asking[tuple[Estimates, float]]:
+def _tempered(study: Resolved, found: Estimates) -> Floats:
+    """Scaled toward zero by the factor that is best at the ends of the range: near 1, unless the noise is as wide."""
+    toward_zero = np.where(found.estimate > 0, found.estimate - found.low, found.high - found.estimate)
+    noise = toward_zero / (ndtri(study.alpha / 2) * max(map(abs, study.bounds)))
+    tempered: Floats = found.estimate.clip(*study.bounds) / (1 + noise**2)
+    return tempered
+
+
+def _read_signs(study: Resolved, split: Split) -> tuple[Estimates, float]:
     """The estimates, and the standard error of a faint entry."""
-    split = split_missing((yield Round(_signs_about_zero(study, entries), accepts_stored_channel=True)))
     counts, sigma = count_answers(split.messages)[:, 0], study.sigma or 1
     one_answer = signs.variance(Packing(2, 1, split.messages.channel.response.keep))
     found = signs.read_counts(split, counts, sigma, study.alpha)
-    return found, sigma * math.sqrt(one_answer * len(entries) / max(counts.sum(), 1))
+    return found, sigma * math.sqrt(one_answer * len(counts) / max(counts.sum(), 1))
 
 
-def _by_dials(study: Resolved, entries: Array) -> Asking[tuple[Estimates, float]]:
-    messages = yield Round(Dials.of(study, len(entries)).channel(entries, study.users), accepts_stored_channel=True)
-    reading = dials.read(study, split_missing(messages).messages, len(entries), study.alpha)
+def _read_dials(study: Resolved, split: Split) -> tuple[Estimates, float]:
+    reading = dials.read(study, split.messages, len(study.columns), study.alpha)
     return reading.found, float(np.median(reading.error))
 
 
@@ -135,28 +150,56 @@ def _kept(study: Resolved) -> int:
     return study.sparsity
 
 
-def _is_narrow(study: Resolved) -> bool:
-    return max(map(abs, study.bounds)) <= _NARROW * (study.sigma or 1)
+def _farthest(study: Resolved) -> float:
+    """How far from zero an entry of the mean may be, in sigma. A range taken from data is wider than the mean's."""
+    reach = max(map(abs, study.bounds)) / (study.sigma or 1)
+    return min(reach, _FAR) if "range" in study.inferred and reach <= _NARROW else reach
 
 
-def _signs_variance(study: Resolved) -> float:
-    """That of a faint entry, if all the users sent one round of signs."""
+def _asks_signs(study: Resolved) -> bool:
+    """Signs say most about faint entries, but little about far ones, which dials measure as well as any."""
+    if not _FAR < _farthest(study) <= _NARROW:
+        return _farthest(study) <= _FAR
+    try:
+        return _error_by_signs(study) <= _error_by_dials(study)
+    except UnsuitedError:
+        return True
+
+
+def _signs_variance(study: Resolved, offset: float = 0.0) -> float:
+    """That of an entry so many sigma from zero, if all the users sent one round of signs."""
     size = len(study.columns)
-    return (study.sigma or 1) ** 2 * signs.variance(yes_or_no(Budget.of(study), size)) * size / study.users
+    return (
+        (study.sigma or 1) ** 2 * signs.variance(yes_or_no(Budget.of(study), size), offset, size) * size / study.users
+    )
 
 
-def _shrinkage_error(study: Resolved) -> float:
+def _error_by_signs(study: Resolved) -> float:
+    kept, farthest = _kept(study), _farthest(study)
+    faint = _best_thresholds(len(study.columns) / kept - 1)[0] * _signs_variance(study)
+    far = min(_signs_variance(study, farthest), (farthest * (study.sigma or 1)) ** 2)
+    return math.sqrt(kept * (faint + max(far - _signs_variance(study), 0)))
+
+
+def _error_by_dials(study: Resolved) -> float:
     size, kept = len(study.columns), _kept(study)
-    narrow = _is_narrow(study)
-    variance, misread = (_signs_variance(study), 0) if narrow else Dials.of(study, size).squared_errors(study.users)
+    variance, misread = Dials.of(study, size).squared_errors(study.users)
     return math.sqrt(kept * _best_thresholds(size / kept - 1)[0] * variance + size * misread)
 
 
+def _shrinkage_error(study: Resolved) -> float:
+    return _error_by_signs(study) if _asks_signs(study) else _error_by_dials(study)
+
+
 def _halving_error(study: Resolved) -> float:
-    kept = _kept(study)
-    Dials.of(study, kept)  # A range too wide to search is refused before anybody speaks.
-    one_device = (study.sigma or 1) ** 2 * signs.variance(signs.best_cells(Budget.of(study), kept))
-    return math.sqrt(kept * (_HALVING_LOSS * _signs_variance(study) + kept * one_device / (_MEASURING * study.users)))
+    kept, sigma, measuring = _kept(study), study.sigma or 1, max(int(_MEASURING * study.users), 1)
+    design = Dials.of(study, kept)  # A range too wide to search is refused before anybody speaks.
+    measured = sigma**2 * signs.variance(signs.best_cells(Budget.of(study), kept)) * kept / measuring
+    if (beyond := _farthest(study) - _FAR) > 0:
+        # With too few devices left to search the range, signs reach only a little way from zero.
+        can_search = two_rounds.can_locate(design, measuring)
+        measured = two_rounds.squared_error(design, measuring) if can_search else measured + (sigma * beyond) ** 2
+    return math.sqrt(kept * (_HALVING_LOSS * _signs_variance(study) + measured))
 
 
 def _sparse_gaussian(study: Resolved) -> None:

@@ -39,7 +39,8 @@ _MOST_LEVELS, _MOST_COUNTS = 256, 1 << 12  # Every look costs time in proportion
 _FIRST_BATCH = 32
 _LEAST_GROWTH, _MOST_GROWTH = 0.03, 3.0
 _CAUTION = 0.8  # A batch is this share of the users that seem to be lacking, since one too large cannot be undone.
-_WIDENING = 1.7  # About how much wider a confidence sequence is than an interval for one look. See `make fit-anytime`.
+_WORST_PLACES = np.linspace(0.5, 1, 6)  # Of the mean, where all values lie at the ends of a range from 0 to 1.
+_UNLUCKY = 2  # A plan allows for a run that is so many standard errors short of answers, and of values among them.
 
 
 def ask_until_accurate(study: Resolved, coins: Coins) -> Rounds:
@@ -93,7 +94,7 @@ def _read_ratio(study: Resolved, channel: Channel, counts: Array, accuracy: floa
     lacking = (outcomes == cells.cells) - (1 - keep) / channel.symbols
     having, drift = keep - lacking, np.zeros(len(counts))
     if not wrapper.extra:  # A slot that asks stands for several that do not. Drop-outs upset that balance a little.
-        weight = (wrapper.period - 1) * (cells.pack or 1) / len(counts)
+        weight = (wrapper.period - 1) * (cells.pack or 1) / cells.questions
         having = np.where(outcomes < cells.cells, keep, -weight * lacking)
         drift = np.abs(counts[:, :-2].sum(axis=1) - weight * counts[:, -2:].sum(axis=1)) * keep / 2
     ends = ratio_sequence(offsets + having / 2, having, counts, drift, study.alpha, keep * accuracy / (ceiling - floor))
@@ -115,6 +116,25 @@ def _levels(study: Resolved) -> Packing:
     return bounded.best_levels(study, _MOST_LEVELS, _MOST_COUNTS)
 
 
+def _worst_half_width(study: Resolved) -> float:
+    """That of the intervals themselves, read from the counts that values at the ends of the range would give."""
+    assert study.accuracy is not None
+    packing, size = _levels(study), len(study.columns)
+    channel = packing.channel(study, bounded.rounding(study, packing))
+    informative = study.users * packing.worth / size
+    users = study.users / (1 + _UNLUCKY / math.sqrt(informative))
+    chances = np.full((len(_WORST_PLACES), packing.cells), (1 - packing.keep) / packing.cells)
+    chances[:, [0, -1]] += packing.keep * np.transpose([1 - _WORST_PLACES, _WORST_PLACES])
+    counts, read = chances * users * packing.answers / size, _read_mean
+    if carries_missing(study):
+        stray, wrapper = (1 - channel.response.keep) / channel.symbols, _parts(channel)[0]
+        asked = users * packing.pack / size if wrapper.extra else users / wrapper.period
+        said = [asked * stray, 0 if wrapper.extra else asked * (1 - stray)]
+        counts, read = np.hstack([counts, np.tile(said, (len(counts), 1))]), _read_ratio
+    _, low, high = read(study, channel, counts, study.accuracy)
+    return float((high - low).max()) / 2
+
+
 def _bounded_with_accuracy(study: Resolved) -> None:
     if study.family == "gaussian":
         raise UnsuitedError("only a bounded mean can stop early; give the values' range, with family = 'bounded'")
@@ -129,7 +149,8 @@ _PROTOCOL = declare(
     model="sequential",
     constraints="bits, epsilon or both, with stop_early",
     summary="Devices round their values in batches, until every anytime-valid interval is within accuracy.",
-    error=lambda study: _WIDENING * bounded.rounding_error(study, _levels(study)),
+    error=lambda study: bounded.rounding_error(study, _levels(study)),
+    worst_error=_worst_half_width,
     rounds=ask_until_accurate,
     requires=(requires.stop_early, _bounded_with_accuracy),
     source=bounded.SOURCE,

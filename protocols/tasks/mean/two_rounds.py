@@ -80,13 +80,18 @@ def can_locate(design: Dials, users: int) -> bool:
     return _first_users(design, users) < _MOST_FIRST * users
 
 
-def _error(study: Resolved) -> float:
-    size, sigma = len(study.columns), study.sigma or 1
-    design = Dials.of(study, size)
-    first = _first_users(design, study.users)
+def squared_error(design: Dials, users: int) -> float:
+    """That of one entry."""
+    size, sigma, first = design.size, design.study.sigma or 1, _first_users(design, users)
     rough, misread = design.squared_errors(first)
-    fine = size * sigma**2 * signs.variance(signs.best_cells(Budget.of(study), size), math.sqrt(rough) / sigma, size)
-    return math.sqrt(size * (1 / (1 / rough + (study.users - first) / fine) + misread))
+    packing = signs.best_cells(Budget.of(design.study), size)
+    fine = size * sigma**2 * signs.variance(packing, math.sqrt(rough) / sigma, size)
+    return 1 / (1 / rough + (users - first) / fine) + misread
+
+
+def _error(study: Resolved) -> float:
+    size = len(study.columns)
+    return math.sqrt(size * squared_error(Dials.of(study, size), study.users))
 
 
 _PROTOCOL = declare(

@@ -15,7 +15,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.optimize import brentq
+from scipy.special import chdtrc, logsumexp
 
 from fewbits.protocols.kit import Answer, Coins, Floats, Fresh, Resolved, Round, Rounds, declare
 from fewbits.protocols.stats.missing import Budget
@@ -23,7 +24,6 @@ from fewbits.protocols.tasks.mean import requires
 from fewbits.protocols.tasks.mean.packing import Packing, yes_or_no
 from fewbits.protocols.tasks.mean_test import missing, signs
 
-_LONGER = 1.9  # About so many times the users of a test of fixed size give the same power. See `make fit-anytime`.
 _FEWEST_SCALES, _SCALE_RATIO = 3, 4.0
 _LEAST_BATCH = 64
 _GROWTH = 10  # Each batch adds one part in so many, so the test stops about 5% later than it could have.
@@ -34,7 +34,7 @@ def stop_at_rejection(study: Resolved, coins: Coins) -> Rounds:
     encoder = signs.about_sums(study, packing, coins.seed()) if blocks else signs.about_entries(study, packing)
     chances, features = signs.null_chances(study, encoder), encoder.questions
     channel = missing.channel_for(study, encoder, packing, chances)
-    scales = _scales(study.users * packing.pack / math.sqrt(features))
+    scales = _scales(study, packing, features)
     counts, evidence = np.zeros((features + missing.fits_keep(channel), 2)), 0.0
 
     def log_mixture(keep: float) -> float:
@@ -57,8 +57,9 @@ def _log_mixture(counts: Floats, chances: Floats, scales: Floats) -> float:
     return float(logsumexp(logs)) - math.log(len(scales))
 
 
-def _scales(largest: float) -> Floats:
+def _scales(study: Resolved, packing: Packing, features: int) -> Floats:
     """A column of r: from shifts that all the users would barely show, to those that a few dozen would."""
+    largest = study.users * packing.pack / math.sqrt(features)
     count = max(_FEWEST_SCALES, int(math.log(largest / _SCALE_RATIO, _SCALE_RATIO)))
     return largest / _SCALE_RATIO ** np.arange(1, 1 + count)[:, None]
 
@@ -81,12 +82,25 @@ def _design(study: Resolved) -> tuple[Packing, int]:
     return packing, min(0, blocks, key=lambda count: signs.detectable(study, packing, count))
 
 
+def _detectable(study: Resolved) -> float:
+    """The last look is a chi-square test at a stricter level, and earlier looks only add power."""
+    packing, blocks = _design(study)
+    features = blocks or len(study.columns)
+    asked, scales = study.users * packing.pack / features, _scales(study, packing, features).ravel()
+    # For a chi-square statistic T, the logarithm of E at each scale is slope T - cost.
+    slopes, costs = asked / (2 * (asked + scales)), features * np.log1p(asked / scales) / 2
+    needed = math.log(len(scales) / study.alpha)
+    most = float(((needed + costs) / slopes).min()) + 1
+    threshold = brentq(lambda statistic: np.logaddexp.reduce(slopes * statistic - costs) - needed, 0, most)
+    return signs.detectable(study, packing, blocks, max(float(chdtrc(features, threshold)), 1e-300))
+
+
 SEQUENTIAL = declare(
     name="anytime",
     model="sequential",
     constraints="bits, epsilon or both, with stop_early",
     summary="The same questions in batches, until an anytime-valid test rejects.",
-    error=lambda study: math.sqrt(_LONGER) * signs.detectable(study, *_design(study)),
+    error=_detectable,
     rounds=stop_at_rejection,
     requires=(requires.stop_early, signs.no_ball),
     source="Robbins (1970), Statistical methods related to the law of the iterated logarithm",

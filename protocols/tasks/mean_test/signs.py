@@ -22,6 +22,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from fewbits.protocols.kit import Array, Cells, Floats, Resolved, UnsuitedError, declare, split_missing
 from fewbits.protocols.rounds import Answer, Coins, Messages, Round, Rounds
@@ -162,17 +163,26 @@ def spread(study: Resolved) -> float:
     return (study.sigma or 1.0) if study.family == "gaussian" else float(np.ptp(value_range(study))) / 2
 
 
-def detectable(study: Resolved, packing: Packing, blocks: int) -> float:
-    """The Euclidean distance that is detected with power 0.8."""
+def detectable(study: Resolved, packing: Packing, blocks: int, alpha: float | None = None) -> float:
+    """The Euclidean distance that is detected with power 0.8, by default at the study's level."""
     size = len(study.columns)
     # The sums of a fixed shift are nearly Gaussian, so their signal is itself random.
-    signal = needed_signal(blocks or size, study.alpha, random=bool(blocks))
+    signal = needed_signal(blocks or size, alpha or study.alpha, random=bool(blocks))
     if not blocks and study.family != "gaussian":
         signal *= missing.more_users(study, packing, null_shares(study))
     else:  # Such questions are about even.
         signal *= missing.more_users(study, packing, np.array([0.5]))
-    sign_loss = math.pi / 2 if blocks or study.family == "gaussian" else 1
-    return spread(study) * math.sqrt(signal * sign_loss * size / (study.users * packing.worth))
+    # How far each feature's mean answer, of +1 or -1, must move. Counts move in whole steps, which costs half of one.
+    shift = math.sqrt(signal / (study.users * packing.worth)) + 1 / (study.users * packing.pack * packing.keep)
+    if not blocks and study.family != "gaussian":
+        return spread(study) * math.sqrt(size) * shift
+    if shift >= 1:  # Not even answers that all agree would do.
+        return math.inf
+    if not blocks:  # A mean of m sigma moves a sign by 2 Phi(m) - 1.
+        return spread(study) * math.sqrt(size) * float(ndtri((1 + shift) / 2))
+    # Where that m is normal with variance v, the mean square of the move is (2 / pi) arcsin(v / (1 + v)).
+    sine = math.sin(math.pi / 2 * shift**2)
+    return spread(study) * math.sqrt(size * sine / (1 - sine))
 
 
 def no_ball(study: Resolved) -> None:

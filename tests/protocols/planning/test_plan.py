@@ -92,6 +92,31 @@ def test_a_pilot_of_close_numbers_plans_for_their_own_spread():
     assert fewbits.plan(study, accuracy=0.1).users == pytest.approx(250_000, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("keys", "sigma", "goal"),
+    [
+        ({"bits": 1}, 0.2, 1.5),
+        ({"epsilon": 7, "other": True}, 3, 0.5),
+        ({"family": "gaussian", "epsilon": 2}, 0.2, 0.1),
+    ],
+    ids=str,
+)
+def test_a_small_plan_for_a_pilot_of_numbers_comes_true(keys, sigma, goal):
+    """Few users get fewer strata, and smaller groups in a search. The error of 150 runs varies by 7% or less."""
+    study, rng = fewbits.Study(task="mean", range=(0, 100), **keys), np.random.default_rng(0)
+    users = fewbits.plan(study, accuracy=goal, data=rng.normal(37.2, sigma, 2000)).users
+    errors = [fewbits.run(study, rng.normal(37.2, sigma, users), seed=seed).estimate - 37.2 for seed in range(150)]
+    assert users < 5000
+    assert np.sqrt(np.mean(np.square(errors))) < 1.25 * goal
+
+
+def test_a_plan_says_what_it_assumes_of_numbers():
+    study = fewbits.Study(task="mean", range=(0, 10), epsilon=1)
+    assert "Gaussian" in str(fewbits.plan(study.replace(sigma=1), accuracy=0.1))
+    clipped, small = fewbits.plan(study, accuracy=0.1, data=[1, 4, 50, 900]).notes[::-1]
+    assert "clip 2 of" in clipped and "rough" in small
+
+
 def test_the_list_shows_what_a_public_coin_would_save():
     plan = fewbits.plan(fewbits.Study(task="identity-test", domain=4000, bits=1, model="private", distance=0.3))
     options = {option.protocol: option for option in plan.protocols}

@@ -15,7 +15,7 @@ from fewbits.protocols.stats.anytime import ratio_sequence
 
 FALSE_ALARM, STAYING = 1e-6, 0.8
 GAUSSIAN = {"family": "gaussian", "sigma": 1}
-SPARSE = GAUSSIAN | {"range": (-2, 2), "sparsity": 1}
+SPARSE = GAUSSIAN | {"range": (-1.5, 1.5), "sparsity": 1}
 EARLY = {"range": (0, 1), "stop_early": True, "accuracy": 0.05}
 # Each protocol's keys, and a mean far from the middle of the range, where missing values would pull it most.
 CASES = {
@@ -119,6 +119,13 @@ def test_a_search_asks_more_devices_where_most_have_no_value(protocol):
     low, high = fields(answers, "low", "high")
     assert np.median(high - low) < 1
     assert not misses_too_often(answers, mean)
+
+
+def test_dials_too_faint_to_read_one_by_one_still_agree_on_the_mean():
+    """Nine values in ten are missing. About 1 run in 15 takes a wrong turn, so 8 in 20 do once in 50,000 times."""
+    study, mean = study_and_mean("gaussian", epsilon=3)
+    (estimates,) = fields(answers_of(study, mean, 0.9, runs=20, users=5000), "estimate")
+    assert np.count_nonzero(np.abs(estimates - mean) > 1) < 8
 
 
 @pytest.mark.parametrize("protocol", LINEAR)

@@ -35,6 +35,15 @@ def test_entries_far_from_zero_are_measured(name):
     assert np.abs(result.estimate - truth).max() < 0.3
 
 
+@pytest.mark.parametrize(("name", "reach"), [("sparse-shrinkage", 3), ("sparse-halving", 30)])
+def test_a_plan_holds_for_entries_at_the_ends_of_the_range(name, reach):
+    """The error of 15 runs varies by 13% of itself, and lies near 0.6 of the goal."""
+    truth, keys = np.r_[np.zeros(6), reach, -reach], {"epsilon": 2, "range": (-reach, reach), "protocol": name}
+    study = fewbits.Study(task="mean", family="gaussian", sparsity=2, dimension=8, **keys)
+    users = fewbits.plan(study, accuracy=0.7).users
+    assert np.mean([np.sum((run(truth, users, seed, **keys).estimate - truth) ** 2) for seed in range(15)]) < 0.77**2
+
+
 @pytest.mark.parametrize("users", [1, 2, 30])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_handful_of_users_gets_wide_intervals(name, users):

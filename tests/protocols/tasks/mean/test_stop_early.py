@@ -34,6 +34,18 @@ def test_a_study_stops_once_it_is_accurate_and_a_finer_goal_takes_longer():
     assert 10 * coarse.users < fine.users < 30_000
 
 
+@pytest.mark.parametrize("keys", [{}, {"other": True}, {"other": True, "bits": 1}, {"dimension": 3}], ids=str)
+@pytest.mark.parametrize("alpha", [0.01, 0.5])
+def test_the_planned_users_are_enough_and_most_are_needed(alpha, keys):
+    """A half-width varies by about 1% between runs, so a plan that is right fails this less than once in 10,000."""
+    study, rng = stopping_study(accuracy=5, alpha=alpha, epsilon=2, **keys), np.random.default_rng(0)
+    users = fewbits.plan(study).users
+    shape = users, keys.get("dimension", 1)
+    results = [fewbits.run(study, 100.0 * (rng.random(shape) < share), seed=0) for share in (0.5, 0.7, 0.9)]
+    assert max(np.max(result.high - result.low) for result in results) < 2 * 5 * 1.03
+    assert max(result.users for result in results) > 0.7 * users
+
+
 @pytest.mark.parametrize("users", [1, 300])
 def test_running_out_of_users_is_reported(users):
     result = fewbits.run(stopping_study(accuracy=0.1), np.full(users, 40.0), seed=0)

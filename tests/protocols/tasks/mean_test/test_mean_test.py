@@ -63,3 +63,11 @@ def test_the_central_test_needs_no_sigma():
     study, rng = fewbits.Study(task="mean-test", family="gaussian", protocol="central"), np.random.default_rng(0)
     assert fewbits.run(study, rng.normal(0, 30, (100, 3))).pvalue > 1e-5
     assert fewbits.run(study, rng.normal(0.03, 0.03, (100, 3))).pvalue < 1e-5
+
+
+@pytest.mark.parametrize("alpha", [0.01, 0.4])
+def test_a_test_that_stops_early_has_its_planned_power_at_any_level(alpha):
+    """A power of 0.8 fails this about once in 5,000 runs, and so does one of 0.93."""
+    study = fewbits.Study(task="mean-test", sigma=1, bits=1, stop_early=True, alpha=alpha)
+    users, rng = fewbits.plan(study, distance=0.3).users, np.random.default_rng(0)
+    assert 65 <= sum(fewbits.run(study, rng.normal(0.3, 1, users), seed=seed).reject for seed in range(100)) < 100
