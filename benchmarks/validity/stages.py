@@ -31,7 +31,8 @@ from fewbits.protocols.base.errors import InputError
 FALSE_ALARMS = 0.01
 """The chance that a whole sweep convicts anything, if every check holds."""
 LOOKS = tuple(4 * 2**look for look in range(11))
-_SUSPICION, _POOLED_SUSPICION = 0.1, 0.05
+_SUSPICION = 0.3  # A false suspect costs only time, and one that is missed is never seen again.
+_UNSETTLED = 0.05
 _POOL_MEMBERS, _POOLED_EACH = 6, 50
 
 
@@ -154,7 +155,7 @@ def _pooled(
     is_rate = check.startswith(("coverage", "level", "power"))
     scales = [1.0 if is_rate else float(np.abs(observations).mean()) or 1.0 for _, observations, _ in pool]
     scaled = [np.array(member[1][:_POOLED_EACH]) / scale for member, scale in zip(pool, scales, strict=True)]
-    if (pvalue := Evidence.of(np.concatenate(scaled)).pvalue) > _POOLED_SUSPICION:
+    if (pvalue := Evidence.of(np.concatenate(scaled)).pvalue) > _SUSPICION:
         return None
     ranked = sorted(zip(pool, scales, strict=True), key=lambda member: member[0][2].pvalue)
     worst = [(setting, scale) for (setting, _, evidence), scale in ranked if evidence.measured > evidence.allowed]
@@ -192,7 +193,7 @@ def _is_cleared(evidence: Evidence | None, repeats: int, last: bool) -> bool:
     if evidence is None:
         return last or repeats >= 16
     if last:
-        return evidence.pvalue > _POOLED_SUSPICION
-    if evidence.count < (64 if evidence.exact or evidence.allowed < 0.1 > evidence.measured else 16):
-        return not evidence.exact and evidence.pvalue > 0.95
-    return evidence.measured <= evidence.allowed or (evidence.count >= 512 and evidence.pvalue > 0.2)
+        return evidence.pvalue > _UNSETTLED
+    if evidence.count < (128 if evidence.exact else 32):
+        return evidence.pvalue > 0.95 and (not evidence.exact or evidence.count >= 32)
+    return evidence.measured <= evidence.allowed or (evidence.count >= 1024 and evidence.pvalue > 0.2)

@@ -17,7 +17,7 @@ from benchmarks.validity.settings import MOST_USERS, Setting, draw_setting, enro
 from benchmarks.validity.stages import Effort, Screened, Suspect, Verdict, crash, follow_up, screen, suspects_of
 
 _SCREENING, _FOLLOWING = 0, 1  # Each stage has its own stream of random numbers.
-_USUAL_SCREENING, _USUAL_FOLLOWING = Effort(0.2, 150), Effort(8, 4096)
+_USUAL_SCREENING, _USUAL_FOLLOWING = Effort(0.35, 200), Effort(8, 4096)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class Findings:
     """The weakest suspects, for which no time was left."""
 
     def with_outcome(self, outcome: str) -> list[Verdict]:
-        return [verdict for verdict in self.verdicts if verdict.outcome == outcome]
+        """One for each setting and check, however many pools led to it."""
+        found = (verdict for verdict in reversed(self.verdicts) if verdict.outcome == outcome)
+        return list({(str(verdict.setting), verdict.suspect.check): verdict for verdict in found}.values())
 
     def flawed(self) -> dict[tuple[str, str], list[Setting]]:
         """By protocol and flaw."""
