@@ -1,9 +1,12 @@
 """`fewbits ledger`: what a device was asked, sent and spent."""
 
+from collections import Counter
 from typing import Any
 
 from fewbits.cli.live import LedgerFolder
 from fewbits.cli.output import JsonFlag, print_json, print_rows, print_text
+
+_MOST_LISTED = 5
 
 
 def ledger(state: LedgerFolder, as_json: JsonFlag = False) -> None:
@@ -19,7 +22,7 @@ def ledger(state: LedgerFolder, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(account)
         return
-    print_rows([_row(study) for study in account["studies"]], "No study has asked anything yet.")
+    print_rows(_rows(account["studies"]), "No study has asked anything yet.")
     whose = f", the most of any of {account['devices']:,} devices" if account["devices"] > 1 else ""
     print_text(f"\nEpsilon spent in all: {account['spent']:.6g}{whose}.")
     if account["budget"] is not None:
@@ -30,6 +33,23 @@ def ledger(state: LedgerFolder, as_json: JsonFlag = False) -> None:
         print_text(f"Exact answers, with no privacy: {account['exact_answers']:,}.")
 
 
+def _rows(studies: list[dict[str, Any]]) -> list[dict[str, object]]:
+    """A survey's latest period of each column stands for the earlier ones, once there are many."""
+    alike = Counter(map(_series, studies))
+    left, rows = alike.copy(), []
+    for study in studies:
+        left[series := _series(study)] -= 1
+        if alike[series] <= _MOST_LISTED:
+            rows.append(_row(study) | {"earlier": None})
+        elif not left[series]:
+            rows.append(_row(study) | {"earlier": f"{alike[series] - 1:,} more; see --json"})
+    return rows
+
+
+def _series(study: dict[str, Any]) -> tuple[str, ...]:
+    return study["referee"], study["survey"] or study["study"], study["columns"]
+
+
 def _row(study: dict[str, Any]) -> dict[str, object]:
     rounds = study["rounds"]
     symbols = [str(sent["symbol"]) for sent in rounds if "symbol" in sent]
@@ -38,6 +58,7 @@ def _row(study: dict[str, Any]) -> dict[str, object]:
         "asked (UTC)": study["asked"][:16].replace("T", " "),
         "referee": study["referee"],
         "study": study["study"],
+        "survey": study["survey"],
         "column": study["columns"],
         "sent": " ".join(symbols) or (f"{sum(sent['messages'] for sent in rounds):,} messages" if rounds else "-"),
         "bits": study["bits"],

@@ -21,7 +21,22 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from fewbits.cli import audit, channel, demo, device, fleet, invite, ledger, plan, protocols, referee, run, study, sweep
+from fewbits.cli import (
+    audit,
+    channel,
+    demo,
+    device,
+    fleet,
+    invite,
+    ledger,
+    plan,
+    protocols,
+    referee,
+    run,
+    study,
+    survey,
+    sweep,
+)
 from fewbits.protocols.base.errors import InputError, StudyError
 
 _BAD_PATH = errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR
@@ -44,6 +59,7 @@ app.command()(plan.plan)
 app.command()(protocols.protocols)
 app.command()(referee.referee)
 app.add_typer(study.app, name="study")
+app.add_typer(survey.app, name="survey")
 app.add_typer(invite.app, name="invite")
 app.command()(device.device)
 app.command()(fleet.fleet)

@@ -56,17 +56,31 @@ def print_records(records: Any, as_json: bool, when_empty: str = "") -> None:
 
 def print_rows(rows: Sequence[Mapping[str, object]], when_empty: str = "") -> None:
     """A plain table, without the columns that have nothing in them."""
-
-    def cell(value: object) -> str:
-        if isinstance(value, dict):
-            value = ", ".join(f"{name} {count}" for name, count in value.items())
-        text = ("yes" if value else "no") if isinstance(value, bool) else "" if value is None else str(value)
-        return printable(text)
-
     names = [name for name in (rows[0] if rows else ()) if any(row[name] is not None for row in rows)]
-    columns = [[name, *(cell(row[name]) for row in rows)] for name in names]
+    columns = [[name, *(_cell(row[name]) for row in rows)] for name in names]
     padded = [[text.ljust(max(map(len, column))) for text in column] for column in columns]
     print_text("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)) or when_empty)
+
+
+def print_fields(row: Mapping[str, object]) -> None:
+    """One row, with a line for each field that has something in it."""
+    width = max(map(len, row))
+    print_text("\n".join(f"{name:{width}}  {_cell(value)}" for name, value in row.items() if value is not None))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict):
+        value = ", ".join(f"{name} {count}" for name, count in value.items())
+    return printable(("yes" if value else "no") if isinstance(value, bool) else "" if value is None else str(value))
+
+
+def short_date(date: str | None) -> str | None:
+    """From ISO 8601 in UTC."""
+    return date and f"{date[:10]} {date[11:19]}Z"
+
+
+def short_list(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def print_result(result: "fewbits.Result", as_json: bool, report: Path | None, truth: bool = False) -> None:

@@ -8,17 +8,31 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from fewbits.cli.live import AnalystFile, as_analyst
-from fewbits.cli.output import JsonFlag, ReportFile, print_json, print_records, print_result, print_text, progress_bar
+from fewbits.cli.output import (
+    JsonFlag,
+    ReportFile,
+    print_fields,
+    print_json,
+    print_result,
+    print_rows,
+    print_text,
+    progress_bar,
+    short_date,
+    short_list,
+)
 from fewbits.cli.study_flags import takes_study
 from fewbits.protocols.base.errors import InputError
 
 if TYPE_CHECKING:
-    from fewbits.client.analyst import Analyst, Status
+    from fewbits.client.analyst import Analyst
+    from fewbits.client.statuses import Status
     from fewbits.lab.report.result import Result
     from fewbits.protocols.study.request import Study
 
 Id = Annotated[str | None, Argument(metavar="[ID]", help="A study's id. Default: the newest study.")]
 Wait = Annotated[bool, Option("--wait", help="First wait for the study to end.")]
+
+_ONLY_IN_A_STATUS = "enrolled", "round", "asked", "reasons"
 
 app = Typer(no_args_is_help=True)
 
@@ -37,7 +51,7 @@ def _study() -> None:
 @app.command("open")
 @takes_study
 def open_study(study: "Study", referee: AnalystFile, as_json: JsonFlag = False) -> None:
-    """Open a study, and print its id. It needs column, users and its domain.
+    """Open a study, and print its id. It needs column, its domain, and users or duration.
 
     \b
     Example:
@@ -62,7 +76,12 @@ def list_studies(referee: AnalystFile, as_json: JsonFlag = False) -> None:
     Example:
       fewbits study list --referee hub/analyst.toml
     """
-    print_records(as_analyst(referee, lambda analyst: analyst.studies()), as_json, "There are no studies yet.")
+    studies = as_analyst(referee, lambda analyst: analyst.studies())
+    if as_json:
+        print_json(list(map(asdict, studies)))
+    else:
+        rows = [{key: row[key] for key in row if key not in _ONLY_IN_A_STATUS} for row in map(status_row, studies)]
+        print_rows(rows, "There are no studies yet.")
 
 
 @app.command()
@@ -77,7 +96,7 @@ def status(referee: AnalystFile, study: Id = None, wait: Wait = False, as_json: 
     async def ask(analyst: "Analyst") -> "Status":
         return await analyst.status(await _study_id(analyst, study, wait))
 
-    print_records(as_analyst(referee, ask), as_json)
+    _print_status(as_analyst(referee, ask), as_json)
 
 
 @app.command()
@@ -112,7 +131,7 @@ def close(referee: AnalystFile, study: Id = None, wait: Wait = False, as_json: J
         closed = await analyst.close(await _study_id(analyst, study, wait=False))
         return await analyst.status(await _study_id(analyst, closed.id, wait))
 
-    print_records(as_analyst(referee, ask), as_json)
+    _print_status(as_analyst(referee, ask), as_json)
 
 
 @app.command()
@@ -141,6 +160,20 @@ def export(
 
     as_analyst(referee, ask)
     sys.stdout.flush()
+
+
+def status_row(study: "Status") -> dict[str, object]:
+    """A status as a table shows it. Dates are in UTC, and a study that has ended no longer `closes`."""
+    row = {"column" if key == "columns" else key: value for key, value in vars(study).items()}
+    dates = {"opened": study.opened, "closes": None if study.ended else study.closes, "ended": study.ended}
+    return row | {"column": short_list(study.columns)} | {key: short_date(date) for key, date in dates.items()}
+
+
+def _print_status(study: "Status", as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(study))
+    else:
+        print_fields(status_row(study))
 
 
 async def _study_id(analyst: "Analyst", study: str | None, wait: bool) -> str:

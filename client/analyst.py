@@ -1,10 +1,11 @@
-"""The analyst's side of a live referee: open studies, watch them, and fetch what they found."""
+"""The analyst's side of a live referee: open studies and surveys, watch them, and fetch what they found."""
 
 import asyncio
+import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from io import TextIOBase
 from numbers import Integral
 from pathlib import Path
@@ -12,13 +13,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import grpc
 
+from fewbits.client.statuses import Invite, Status, SurveyStatus
 from fewbits.lab.report.result import Result
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.fewbits_pb2_grpc import AnalystStub
 from fewbits.proto.results import decode_result
-from fewbits.protocols.base.errors import InputError, StudyError, check_type
+from fewbits.protocols.base.errors import InputError, StudyError, check_count, check_type
 from fewbits.protocols.base.limits import MAX_USERS
-from fewbits.protocols.result import Response
 from fewbits.runtime.credentials import Credentials
 from fewbits.runtime.database import StorageError
 from fewbits.runtime.files import check_replaceable, check_same_kind, replacing
@@ -26,7 +27,10 @@ from fewbits.runtime.grpc_settings import backoff, bearer, in_chunks, open_chann
 from fewbits.runtime.progress import Progress
 
 if TYPE_CHECKING:
+    from fewbits.lab.report.survey import History
+    from fewbits.lab.report.survey_statement import Statement
     from fewbits.protocols.study.request import Study
+    from fewbits.protocols.survey.request import Survey
 
 _CALLS_AT_ONCE = 8  # The referee refuses a connection's seventeenth.
 _POLL_SECONDS = 0.01, 0.25
@@ -36,35 +40,6 @@ log = logging.getLogger(__name__)
 
 class UnreachableError(StudyError):
     """The referee did not answer. It may later."""
-
-
-@dataclass(frozen=True)
-class Status:
-    id: str
-    task: str
-    protocol: str
-    state: str
-    """`enrolling`, `running`, `done` or `failed`."""
-    users: int
-    enrolled: int
-    reports: int
-    round: int
-    asked: int | None
-    answered: int | None
-    refused: int | None
-    silent: int | None
-    """As in a result's `response`. Until the study ends, `silent` includes devices that are about to answer."""
-    reasons: dict[str, int] | None
-    """Why devices sent nothing: `budget`, `policy` or `upgrade` where they refused, `no_column` or `no_number`."""
-    error: str | None
-
-
-@dataclass(frozen=True)
-class Invite:
-    id: str
-    devices: int
-    admitted: int
-    revoked: bool
 
 
 class Analyst:
@@ -83,26 +58,34 @@ class Analyst:
     async def __aexit__(self, *_: object) -> None:
         await self._channel.close()
 
-    async def open(self, study: "Study") -> str:
-        """Open a study, and return its id."""
+    async def open(self, study: "Study | Survey") -> str:
+        """Open a study, and return its id; or a survey, and return its name.
+
+        Opening a survey again adds, changes or retires questions from its next period.
+        """
         from fewbits.inputs.studies import read_files  # Only this call needs the protocols, which are slow to import.
+        from fewbits.inputs.surveys import read_survey_files
         from fewbits.protocols.study.request import Study
         from fewbits.protocols.study.resolve import resolve
+        from fewbits.protocols.survey.request import Survey
 
-        check_type("study", study, Study, "a fewbits.Study")
-        chunks = in_chunks(resolve(read_files(study)).to_json().encode())
+        check_type("study", study, Study | Survey, "a fewbits.Study or a fewbits.Survey")
+        ready = read_survey_files(study) if isinstance(study, Survey) else resolve(read_files(study))
+        chunks = in_chunks(ready.to_json().encode())
         await self.invites()  # Tries the token first: gRPC loses the reason for a refusal that comes during an upload.
         async with self._calling():
+            if isinstance(study, Survey):
+                return str((await self._stub.OpenSurvey(chunks, metadata=self._token)).name)
             return str((await self._stub.Open(chunks, metadata=self._token)).id)
 
     async def studies(self) -> list[Status]:
-        """All of them, the oldest first."""
+        """All of them but those of surveys, the oldest first."""
         async with self._calling():
-            return [_status(status) async for status in self._stub.List(wire.Nothing(), metadata=self._token)]
+            return [Status.of(status) async for status in self._stub.List(wire.Nothing(), metadata=self._token)]
 
     async def status(self, study: str) -> Status:
         async with self._calling():
-            return _status(await self._stub.GetStatus(_id(study), metadata=self._token))
+            return Status.of(await self._stub.GetStatus(_id(study), metadata=self._token))
 
     async def wait(self, study: str, progress: Progress | None = None) -> Status:
         """Wait for a study to end, through any restarts of the referee and any time that its disk is full."""
@@ -127,13 +110,12 @@ class Analyst:
         if wait:
             await self.wait(study, progress)
         async with self._calling():
-            chunks = self._stub.GetResult(_id(study), metadata=self._token)
-            return Result.of(decode_result(b"".join([chunk.data async for chunk in chunks])))
+            return Result.of(decode_result(await _joined(self._stub.GetResult(_id(study), metadata=self._token))))
 
     async def close(self, study: str) -> Status:
         """End a study with the answers that it has. One that is still enrolling starts with the devices it has."""
         async with self._calling():
-            return _status(await self._stub.Close(_id(study), metadata=self._token))
+            return Status.of(await self._stub.Close(_id(study), metadata=self._token))
 
     async def export(self, study: str, out: Path | str | BinaryIO) -> None:
         """Write the study and its transcript so far. `fewbits.replay` recomputes the result from that.
@@ -151,23 +133,63 @@ class Analyst:
                 out.write(chunk.data)
         return None
 
+    async def surveys(self) -> list[SurveyStatus]:
+        """All of them, the oldest first."""
+        async with self._calling():
+            listed = self._stub.ListSurveys(wire.Nothing(), metadata=self._token)
+            return [SurveyStatus.of(status) async for status in listed]
+
+    async def survey_status(self, survey: str) -> SurveyStatus:
+        async with self._calling():
+            return SurveyStatus.of(await self._stub.GetSurveyStatus(_name(survey), metadata=self._token))
+
+    async def history(self, survey: str, last: int | None = None) -> "History":
+        """The periods that have ended, or so many of the latest, with their alerts."""
+        from fewbits.lab.report.survey import History
+        from fewbits.protocols.survey.history import HistoryData
+
+        check_count("last", last)
+        request = wire.HistoryRequest(name=_name(survey).name, last=min(last or 0, MAX_USERS))
+        async with self._calling():
+            text = await _joined(self._stub.GetHistory(request, metadata=self._token))
+        return History.of(HistoryData.from_dict(json.loads(text)))
+
+    async def statement(self, survey: str) -> "Statement":
+        """What the survey collects, in plain words."""
+        from fewbits.lab.report.survey_statement import Statement
+        from fewbits.protocols.survey.resolved import ResolvedSurvey
+
+        async with self._calling():
+            text = await _joined(self._stub.GetSurvey(_name(survey), metadata=self._token))
+        return Statement.of(ResolvedSurvey.from_json(text))
+
+    async def close_survey(self, survey: str) -> SurveyStatus:
+        """End its period with the answers that it has, and ask no more. Its history stays, and `keep` still holds."""
+        async with self._calling():
+            return SurveyStatus.of(await self._stub.CloseSurvey(_name(survey), metadata=self._token))
+
+    async def delete_survey(self, survey: str) -> None:
+        """Close it, and erase its reports and its history."""
+        async with self._calling():
+            await self._stub.DeleteSurvey(_name(survey), metadata=self._token)
+
     async def invite(self, devices: int) -> tuple[Invite, Credentials]:
         """Issue an invite for so many devices. Its credential cannot be had again, so `save` it."""
         if not isinstance(devices, Integral) or not 1 <= devices <= MAX_USERS:
             raise InputError(f"an invite is for 1 to {MAX_USERS:,} devices, not {devices!r}")
         async with self._calling():
             issued = await self._stub.IssueInvite(wire.InviteRequest(devices=devices), metadata=self._token)
-        return _invite(issued), replace(self._credentials, token=issued.token)
+        return Invite.of(issued), replace(self._credentials, token=issued.token)
 
     async def invites(self) -> list[Invite]:
         async with self._calling():
-            return [_invite(invite) async for invite in self._stub.ListInvites(wire.Nothing(), metadata=self._token)]
+            return [Invite.of(invite) async for invite in self._stub.ListInvites(wire.Nothing(), metadata=self._token)]
 
     async def revoke(self, invite: str) -> Invite:
         """The invite admits no more devices, and those that it admitted are turned away."""
         check_type("invite", invite, str, "an invite's id")
         async with self._calling():
-            return _invite(await self._stub.RevokeInvite(wire.InviteId(id=invite), metadata=self._token))
+            return Invite.of(await self._stub.RevokeInvite(wire.InviteId(id=invite), metadata=self._token))
 
     @asynccontextmanager
     async def _calling(self) -> AsyncIterator[None]:
@@ -199,13 +221,10 @@ def _id(study: str) -> wire.StudyId:
     return wire.StudyId(id=study)
 
 
-def _status(message: wire.Status) -> Status:
-    turnout = dict(message.turnout)
-    fields: dict[str, Any] = {name: turnout.pop(name, None) for name in Response.__dataclass_fields__}
-    fields["reasons"] = {reason: count for reason, count in sorted(turnout.items()) if count} or None
-    fields["error"] = message.error or None
-    return Status(**fields, **{name: getattr(message, name) for name in Status.__dataclass_fields__.keys() - fields})
+def _name(survey: str) -> wire.SurveyName:
+    check_type("survey", survey, str, "the name that `open` returned")
+    return wire.SurveyName(name=survey.encode(errors="replace").decode())
 
 
-def _invite(message: wire.Invite) -> Invite:
-    return Invite(message.id, message.devices, message.admitted, message.revoked)
+async def _joined(chunks: AsyncIterator[wire.Chunk]) -> bytes:
+    return b"".join([chunk.data async for chunk in chunks])

@@ -1,12 +1,12 @@
 """From a prompt to the reports that answer it. This is the only way that a value leaves a device."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from hashlib import sha256
 
 import numpy as np
 
-from fewbits.client.ledger import Enrolment
+from fewbits.client.ledger import Enrolment, TooLateError
 from fewbits.client.policy import BudgetError, Charge, RefusalError
 from fewbits.client.shared_state import SharedState
 from fewbits.proto import fewbits_pb2 as wire
@@ -38,6 +38,13 @@ class Responder:
     """Their values in the study's public column."""
     terms: bytes
     """A digest of the offer and the tickets. With a prompt, it lets the ledger spot a changed question."""
+    seed: int | None
+    """For simulations: where the noise comes from."""
+    in_time: Callable[[float], bool]
+    """Whether an answer that is made at this time would be counted."""
+    timed: bool
+    """Whether the study counts all who answer in time, however many it expected."""
+    too_late: bool = False
     refusal: RefusalError | None = None
     answered: bool = False
     refused: int = 0
@@ -49,7 +56,7 @@ class Responder:
         require(prompt.channel.encoder.accepts(self.space), "its channel does not fit its values")
         question = sha256(self.terms + message.SerializeToString()).digest()
         # A referee of version 1 deals more tickets than it has users, and would not count the answers past those.
-        wanted, refused = self.roles.users, 0
+        wanted, refused = len(self.tickets) if self.timed else self.roles.users, 0
         for page in range(pages(self.tickets)):
             tickets = prompt.tickets(page_of(self.tickets, page))
             if len(tickets):
@@ -67,7 +74,7 @@ class Responder:
         willing = tickets if present is None else tickets[present]
         devices = self._places(willing)
         # Drawing symbols first keeps the transaction short. Any that the ledger does not charge for are never sent.
-        symbols = prompt.answer(self.values[devices], willing, prompt.slots(willing), self.shared.config.seed)
+        symbols = prompt.answer(self.values[devices], willing, prompt.slots(willing), self.seed)
         groups = self.groups and self.groups[devices]
         cost, rows = Charge(prompt.channel.bits, prompt.channel.loss), self.rows[devices]
         excuses = {} if no_number is None else {"no_number": no_number}
@@ -84,10 +91,14 @@ class Responder:
                 prompt, page, symbols[able], paying, groups and groups[able], **why
             ).SerializeToString()
 
+        turn, nobody = (prompt.round, page), np.zeros(len(tickets), bool)
         try:
-            stored = await self.shared.ledger.charge(self.enrolment, (prompt.round, page), question, rows, cost, report)
+            stored = await self.shared.ledger.charge(self.enrolment, turn, question, rows, cost, report, self.in_time)
+        except TooLateError:
+            self.too_late = True
+            return encode_report(prompt, page, symbols[:0], nobody)
         except RefusalError as refusal:
-            self.refusal, nobody = refusal, np.zeros(len(tickets), bool)
+            self.refusal = refusal
             return encode_report(prompt, page, symbols[:0], nobody, None, **{reason_for(refusal): ~nobody})
         self.answered = True
         return wire.Report.FromString(stored)

@@ -13,6 +13,7 @@ from fewbits.client.ledger import Ledger
 from fewbits.client.policy import Policy, column_set
 from fewbits.protocols.base.errors import as_path, check_type
 from fewbits.runtime.broker import Broker
+from fewbits.runtime.clock import Clock
 from fewbits.runtime.credentials import Credentials
 from fewbits.runtime.files import owning
 
@@ -35,6 +36,8 @@ class ClientConfig:
     """None for gRPC."""
     drain: bool = False
     """Whether to finish even if no study is open. It implies `once`."""
+    clock: Clock | None = None
+    """For simulations: the time of day, in place of the system's."""
 
 
 @dataclass(eq=False, repr=False)  # A repr would show values, and the broker's password.

@@ -5,7 +5,6 @@ So spellings of one number hash alike.
 """
 
 import hmac
-import re
 import struct
 import zlib
 from contextlib import suppress
@@ -18,13 +17,11 @@ from fewbits.protocols.base.arrays import Array, chunks
 from fewbits.protocols.base.coins import coins
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
+from fewbits.protocols.base.ids import id_text, is_rounded
 from fewbits.protocols.base.text import Label, label_text
 
 HASH = np.dtype("<u8")
 
-# Digits, plain or in thousands, and then perhaps a fraction of zeros.
-_WHOLE_NUMBER = re.compile(r"\+?(-?)0*([0-9]{1,3}(?:[.,\s'\u2019][0-9]{3})+|[0-9]{1,40})(?:[.,]0*)?")
-_ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?e\+[0-9]+")
 _NO_VALUE = 0x7FF8 << 48  # The bits of NaN.
 
 
@@ -42,9 +39,9 @@ class Ids:
                 f"every value in {where} ends in three zeros after a mark, which could be thousands or decimals; "
                 "save the ids as plain digits"
             )
-        self._texts = [_id_text(labels[code]) for code in codes.tolist()]
+        self._texts = [id_text(labels[code]) for code in codes.tolist()]
         for row, text in enumerate(self._texts, 1):
-            if "e+" in text and _ROUNDED.fullmatch(text):
+            if is_rounded(text):
                 raise InputError(
                     f"row {row:,} of {where} is a rounded number, like 1.2E+11; save the ids as text, with every digit"
                 )
@@ -87,14 +84,6 @@ class Fingerprint(NamedTuple):
             ordered.update(cells.tobytes())
             total += int(coins(0, cells).sum())
         return cls(ordered.digest(), hmac.digest(key, str(total % 2**64).encode(), "sha256"))
-
-
-def _id_text(label: Label) -> str:
-    text = label_text(label).casefold()
-    if text.isdigit():  # The commonest kind of id needs no pattern.
-        return text.lstrip("0") or "0"
-    number = _WHOLE_NUMBER.fullmatch(text)
-    return number[1] + "".join(filter(str.isdigit, number[2])) if number else text
 
 
 def _encoded(text: str) -> bytes:

@@ -14,11 +14,14 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple, TypeVar
 
+from fewbits.client.folding import fold
 from fewbits.client.identity import FleetIdentity
 from fewbits.client.policy import Charge, Policy, RefusalError
 from fewbits.client.spending import UNDATED, Account, Measure, Rows, date_charges, span_of
+from fewbits.proto.duty import Duty
 from fewbits.protocols.base.arrays import Array, Flags
 from fewbits.protocols.base.errors import InputError
+from fewbits.runtime.clock import Clock
 from fewbits.runtime.database import Database, Format
 
 T = TypeVar("T")
@@ -29,6 +32,7 @@ DOCUMENTS_KEPT = 8
 # `parts` holds enrolments, and `settled` means finished. `first`, `stop` and `members` are a stored `Rows`.
 # A budget that renews goes by `dated` and `clock`, which spending.py explains. 1e18 is its UNDATED, and
 # 1735689600 is the start of 2025: a clock that is earlier has not been set. roster.py explains its own three tables.
+# For a survey's study, `ends` is the end of its period.
 FORMAT = Format(
     "a device's ledger",
     0x66626C64,
@@ -68,13 +72,20 @@ FORMAT = Format(
         CREATE INDEX charges ON answers (party, dated) WHERE loss > 0;
         CREATE INDEX undated ON answers (dated) WHERE loss > 0 AND dated = 1e18;
         CREATE TABLE clock (latest REAL NOT NULL);
-        INSERT INTO clock SELECT max(coalesce(max(sent), 0), 1735689600) FROM answers
+        INSERT INTO clock SELECT max(coalesce(max(sent), 0), 1735689600) FROM answers;
+        ALTER TABLE parts ADD COLUMN survey TEXT;
+        ALTER TABLE parts ADD COLUMN ends REAL;
+        CREATE INDEX of_surveys ON parts (party) WHERE ends NOT NULL
         """,
     ),
 )
 
 
 log = logging.getLogger(__name__)
+
+
+class TooLateError(Exception):
+    """The study would no longer count an answer, so none is paid for."""
 
 
 class EnrolmentKey(NamedTuple):
@@ -94,9 +105,12 @@ class Enrolment(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, folder: Path | None, policy: Policy, identity: FleetIdentity | None = None) -> None:
+    def __init__(
+        self, folder: Path | None, policy: Policy, identity: FleetIdentity | None = None, clock: Clock | None = None
+    ) -> None:
         """With no folder it is kept in memory, which suits only simulated devices. `identity` says who is present."""
         self._folder, self._policy, self._identity = folder, policy, identity
+        self.clock = clock or time.time
         self._database = Database(folder and folder / FILE, FORMAT)
         self._accounts: dict[tuple[Measure, int], Account] = {}
         self._rollbacks = 0
@@ -131,7 +145,7 @@ class Ledger:
                 log.warning("%s keeps a %s, in place of a %s", path, policy.terms, stored.terms)
             db.execute("DELETE FROM terms")
             db.execute("INSERT INTO terms VALUES (?, ?)", (float(policy.budget), policy.per))
-            if date_charges(db, time.time(), asked=False) == UNDATED and policy.per:
+            if date_charges(db, self.clock(), asked=False) == UNDATED and policy.per:
                 log.warning("the clock is unset, or behind the ledger; no budget renews until it catches up")
             return found, policy
 
@@ -168,16 +182,23 @@ class Ledger:
         candidates: Array,
         claim: Charge,
         check: Callable[[], None] = lambda: None,
+        duty: Duty | None = None,
     ) -> Enrolment:
         """Record a study, and the candidates that can afford its claim. A refusal, also by `check`, is recorded too."""
 
         def step(db: Connection) -> Enrolment | RefusalError:
+            now, period = (
+                self.clock(),
+                (duty.survey, float(duty.rota.start_of(duty.period + 1))) if duty else (None, None),
+            )
             db.execute(
-                "INSERT OR IGNORE INTO parts (party, referee, study, address, columns, asked) VALUES (?,?,?,?,?,?)",
-                (*key, address, columns, time.time()),
+                "INSERT OR IGNORE INTO parts (party, referee, study, address, columns, asked, survey, ends) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (*key, address, columns, now, *period),
             )
             where = "WHERE party = ? AND referee = ? AND study = ? AND first IS NULL"
-            date_charges(db, now := time.time())
+            if date_charges(db, now) != UNDATED and duty:
+                fold(db, key.party, now, self._policy.per_seconds)
             try:
                 check()
                 able = self._able(db, key.party, None, span_of(candidates), candidates, claim, now)
@@ -205,10 +226,12 @@ class Ledger:
         rows: Array,
         cost: Charge,
         report: Callable[[Flags | None], bytes],
+        in_time: Callable[[float], bool] = lambda _: True,
     ) -> bytes:
         """The report to send for a round and page: the stored one, or else a new one, paid for.
 
-        `report` is told which of the rows can pay, or None where all can.
+        `report` is told which of the rows can pay, or None where all can. `in_time` is asked about the clock's
+        reading, which is also the charge's date.
         """
 
         def step(db: Connection) -> bytes:
@@ -217,7 +240,9 @@ class Ledger:
                 if stored[0] != question:
                     raise RefusalError(f"it changed the question of round {turn[0]} after this device had answered")
                 return bytes(stored[1])
-            dated = date_charges(db, now := time.time())  # What it writes is right even if this answer is refused.
+            if not in_time(now := self.clock()):
+                raise TooLateError
+            dated = date_charges(db, now)  # What it writes is right even if this answer is refused.
             able = self._able(db, enrolment.party, enrolment.id, enrolment.rows.span, rows, cost, now)
             payers, message = Rows.of(rows if able is None else rows[able]), report(able)
             db.execute(

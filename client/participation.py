@@ -9,6 +9,7 @@ open prompt, and the ledger gives the same reports, so a resend needs no code of
 
 import asyncio
 import logging
+import math
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
@@ -26,6 +27,7 @@ from fewbits.client.policy import Charge, RefusalError
 from fewbits.client.shared_state import SharedState
 from fewbits.client.sources import ValueSource
 from fewbits.proto import fewbits_pb2 as wire
+from fewbits.proto.duty import Duty
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import MalformedError, require
@@ -33,6 +35,7 @@ from fewbits.protocols.base.limits import MAX_COLUMNS
 from fewbits.protocols.base.roles import Roles
 from fewbits.protocols.spaces.categories import labelled_groups
 from fewbits.protocols.spaces.space import Space
+from fewbits.protocols.survey.rota import study_seed
 from fewbits.runtime.grpc_settings import MAX_COLUMN_CHARACTERS, MAX_DOCUMENT_BYTES
 
 Send = Callable[[wire.Up], Awaitable[None]]
@@ -78,6 +81,13 @@ class Participation:
         self._enrolment: Enrolment | None = None
         self._responders: dict[int, Responder] = {}
         self._unenrolled = 0
+        self._duty: Duty | None = None
+        self._enrolled_at, self._pay_by = 0.0, math.inf  # By the ledger's clock.
+        self._ended = False
+
+    async def deliver(self, down: wire.Down) -> None:
+        self._ended |= down.HasField("ended")  # A slow reading may be under way, and should not be paid for.
+        await self.inbox.put(down)
 
     async def run(self) -> Outcome:
         refusal: Exception | None = None
@@ -104,6 +114,8 @@ class Participation:
             await self._shared.ledger.record_end(self._enrolment, refusal)
         if refusal:
             self._log(logging.WARNING, f"refused, because {refusal}")
+        if any(responder.too_late for responder in responders):
+            self._log(logging.WARNING, "it closed before the answer was ready, so that was neither sent nor paid for")
         if answered:
             self.is_repeat = False
             self._log(logging.INFO, "took part")
@@ -121,6 +133,10 @@ class Participation:
         if self._enrolment and self._enrolment.finished:
             self.is_repeat = True
             return self._log(logging.INFO, "already done with")
+        candidates = self._candidates()
+        if not (len(candidates) or self._enrolment):
+            self.is_repeat = True
+            return await self._enrol()
         if lacking := self._source.lacks(self._names):
             if self._enrolment:
                 raise RefusalError(f"it enrolled with the column {lacking[0]!r:.200}, which it no longer offers")
@@ -129,8 +145,8 @@ class Participation:
             return await self._enrol(no_column=self._devices)
         if self._enrolment is None:
             claim = Charge(offer.claim.bits, offer.claim.loss if offer.claim.HasField("loss") else None)
-            candidates = np.arange(self._rows.start, self._rows.stop, dtype=np.uint32)
-            self._enrolment = await ledger.enrol(key, address, columns, candidates, claim, self._check_public)
+            duty = self._duty
+            self._enrolment = await ledger.enrol(key, address, columns, candidates, claim, self._check_public, duty)
         # The ledger shows the owner which column was asked for, so no other may be read.
         require(columns == self._enrolment.columns, "it changed its column after this device had enrolled")
         self._check_public()  # The policy may have changed since.
@@ -147,7 +163,22 @@ class Participation:
             return self._log(logging.INFO, "not needed")
         return await self._speak(self._enrolment, space, drawn)
 
+    def _candidates(self) -> Array:
+        """The devices that the study is for. In a survey those are the ones on duty, and no others are counted."""
+        if not self._offer.HasField("duty"):
+            return np.arange(self._rows.start, self._rows.stop, dtype=np.uint32)
+        self._duty = Duty.decode(self._offer.duty)
+        rows = self._duty.among(self._offer.duty.party, len(self._rows)) + np.uint32(self._rows.start)
+        if (present := self._shared.config.identity.present_among(self._party, rows)) is not None:
+            rows = rows[present]
+        self._devices = len(rows)
+        return rows
+
+    def _in_time(self, now: float) -> bool:
+        return now < self._pay_by and not self._ended
+
     async def _enrol(self, **devices: int) -> None:
+        self._enrolled_at = self._shared.ledger.clock()
         await self._send(wire.Up(study=self._number, enrol=wire.Enrol(**devices)))
 
     async def _speak(self, enrolment: Enrolment, space: Space, drawn: Drawn) -> None:
@@ -170,6 +201,8 @@ class Participation:
             else:
                 require(down.prompt.page in drawn.holdings, "it prompts tickets that it has not dealt")
                 prompts[down.prompt.page] = down.prompt
+                if down.HasField("milliseconds_left"):
+                    self._pay_by = self._enrolled_at + down.milliseconds_left / 1000
                 unconfirmed.pop((down.prompt.stored, 0), None)
                 down.prompt.ClearField("stored")  # The ledger must see the same question when it is asked again.
             for page, prompt in list(prompts.items()):
@@ -204,8 +237,12 @@ class Participation:
         held = self._values(await self._read(), rows)
         self._check_public()  # The owner's program may have added a column since.
         groups = labelled_groups(held.pop()) if self._offer.public_column else None
-        values = space.fit(*held)
-        return Responder(self._shared, enrolment, space, roles, tickets, granted.page, rows, values, groups, terms)
+        values, seed, duty = space.fit(*held), self._shared.config.seed, self._duty
+        if seed is not None and duty:
+            seed = study_seed(seed, duty.period, duty.question)
+        asked = enrolment, space, roles, tickets, granted.page
+        timed = self._pay_by < math.inf
+        return Responder(self._shared, *asked, rows, values, groups, terms, seed, self._in_time, timed)
 
     def _check_public(self) -> None:
         self._shared.config.policy.check_public(self._offer.public_column, self._source.columns)
@@ -251,6 +288,7 @@ class Participation:
                 return down
 
     def _log(self, level: int, text: str) -> None:
-        line = f"study {self._offer.id[:MAX_ID_LENGTH]!r}: {text}"
+        of_survey = f" (survey {self._duty.survey!r}, question {self._duty.question!r})" if self._duty else ""
+        line = f"study {self._offer.id[:MAX_ID_LENGTH]!r}{of_survey}: {text}"
         if text and self._shared.should_log(line):
             log.log(level, "%s", line)

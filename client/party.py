@@ -35,7 +35,8 @@ class Party:
     def __init__(self, shared: SharedState, index: int, source: ValueSource) -> None:
         self.shared, self.index, self.source, self.config = shared, index, source, shared.config
         self.credential = self.config.identity.credential(self.config.credentials, index)
-        self.devices = self.config.identity.count_present(index)
+        # The referee applies a survey's rota itself to a party of one, and takes that one for the party's first.
+        self.devices = max(self.config.identity.count_present(index), min(len(self.config.identity.rows_of(index)), 2))
         self.finished = False
         self.welcomes = 0
         self.outcome: Outcome | None = None
@@ -67,6 +68,7 @@ class Conversation:
         self._began_while_leaving = party.shared.leaving.is_set()  # Some party of this fleet has finished.
         self._awaited_offers: set[int] = set()
         self._open_ids: set[str] = set()
+        self._more_may_come = False  # A survey's questions are offered one by one, and only a welcome lists them all.
         self._studies: dict[int, Participation] = {}
         self._group = asyncio.TaskGroup()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -94,7 +96,7 @@ class Conversation:
         self._state = State.CATCHING_UP
         config = self._party.config
         if config.drain and not welcome.studies and self._shared.should_log("no study is open"):
-            log.info("no study is open")
+            log.info("no study is open to this device")
         if config.once and not config.drain and config.identity.parties > 1:
             self._start(self._close_after_fleet())
 
@@ -109,17 +111,26 @@ class Conversation:
     async def _on_message(self, down: wire.Down) -> None:
         self._awaited_offers.discard(down.study)
         if down.study in self._studies:
-            await self._studies[down.study].inbox.put(down)
+            await self._studies[down.study].deliver(down)
+        elif down.HasField("off_duty"):
+            self._on_off_duty()
         elif self._party.config.drain and self._state is State.UP_TO_DATE:
             return  # A study that opened later is left for the next visit.
         elif down.HasField("offer") and len(self._studies) < _MAX_STUDIES:
             if self._state is State.CATCHING_UP and len(self._open_ids) < 2 * _MAX_STUDIES:
                 self._open_ids.add(down.offer.id[:MAX_ID_LENGTH])
+            self._more_may_come |= self._state is State.UP_TO_DATE and down.offer.HasField("duty")
             party = self._party
             self._studies[down.study] = Participation(
                 self._shared, party.index, party.source, party.readings, down, self._send
             )
             self._start(self._take_part(down.study))
+
+    def _on_off_duty(self) -> None:
+        if self._shared.should_log(line := "a survey is open, and has nothing for this device in this period"):
+            log.info(line)
+        self._party.record(Outcome.NOT_NEEDED, rank=0)
+        self._close_if_finished()
 
     async def _take_part(self, number: int) -> None:
         outcome = await self._studies[number].run()
@@ -136,8 +147,9 @@ class Conversation:
     def _close_if_finished(self) -> None:
         config = self._party.config
         if config.once and self._idle and (self._party.outcome or self._began_while_leaving or config.drain):
-            self._party.finished = True
-            self._shared.leaving.set()
+            if not self._more_may_come:
+                self._party.finished = True
+                self._shared.leaving.set()
             self._close()
 
     async def _close_after_fleet(self) -> None:

@@ -11,10 +11,8 @@ from fewbits.client.defaults import DEFAULT_BUDGET
 from fewbits.protocols.base.columns import column_key, name_key
 from fewbits.protocols.base.durations import parse_duration
 from fewbits.protocols.base.errors import InputError, check_count, check_type
-from fewbits.protocols.base.limits import MAX_EPSILON
+from fewbits.protocols.base.limits import MAX_BUDGET, MAX_EPSILON
 from fewbits.protocols.channels.response import UNITS, budget_units
-
-MAX_BUDGET = 1e9
 
 
 class RefusalError(Exception):

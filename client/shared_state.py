@@ -23,7 +23,8 @@ class SharedState:
     ) -> None:
         """With `once`, the first party of a fleet to finish sets `leaving`, so that the rest wait for no new study."""
         self.config, self.leaving, self.watcher = config, leaving or asyncio.Event(), watcher
-        self.ledger, self.referee = Ledger(config.state, config.policy, config.identity), config.credentials.fingerprint
+        self.ledger = Ledger(config.state, config.policy, config.identity, config.clock)
+        self.referee = config.credentials.fingerprint
         self.boards: dict[str, BoardReader] = {}  # By study, so that reading resumes after a reconnection.
         self._spaces: dict[bytes, Space] = {}
         self._fetching = asyncio.Lock()

@@ -1,7 +1,7 @@
 """What each of a party's devices has spent, added up from the ledger's answers.
 
-Answers are only ever appended, so an account reads each of them once, whichever process wrote it. Adding them all
-up again for every prompt would make a study of many turns take quadratic time.
+Answers that count are only ever appended, so an account reads each of them once, whichever process wrote it. Adding
+them all up again for every prompt would make a study of many turns take quadratic time.
 
 Under a budget that renews, a charge counts until the device's clock is a whole `per` past its date. So a charge that
 is dated in the future counts, and one that has lapsed counts again if the clock goes back. A clock that is unset, or
@@ -10,6 +10,7 @@ the clock catches up. It then takes that moment as its date, which can only be t
 """
 
 import math
+import zlib
 from sqlite3 import Connection, Cursor
 from typing import Literal, NamedTuple
 
@@ -22,6 +23,7 @@ from fewbits.protocols.base.arrays import Array, Flags
 Measure = Literal["loss", "bits"]
 
 UNDATED = 1e18  # Later than any clock.
+_SPARSE = 0.1  # Below this share of a span, as in a survey, its members are worth compressing.
 _OWNED = {"loss": "party = ? AND loss > 0", "bits": "part = ?"}
 
 
@@ -43,10 +45,17 @@ class Rows(NamedTuple):
 
     @classmethod
     def stored(cls, first: int, stop: int, members: bytes | None) -> "Rows":
+        if members is not None and 8 * len(members) < stop - first:  # Too short for a bit each, so compressed.
+            members = zlib.decompress(members)
         return cls(range(first, stop), None if members is None else unpack_flags(members, stop - first))
 
     def columns(self) -> tuple[int, int, bytes | None]:
-        return self.span.start, self.span.stop, None if self.members is None else pack_flags(self.members)
+        if self.members is None:
+            return self.span.start, self.span.stop, None
+        members = pack_flags(self.members)
+        if np.count_nonzero(self.members) < _SPARSE * len(self.span):
+            members = min(members, zlib.compress(members, 1), key=len)
+        return self.span.start, self.span.stop, members
 
     def numbers(self) -> Array:
         rows = np.arange(self.span.start, self.span.stop, dtype=np.uint32)

@@ -30,8 +30,8 @@ def statement(state: Path | str) -> dict[str, Any]:
             budget["left"] = max(budget_units(terms.budget) - counted, 0) / UNITS
         lifetime, studies = spent_by_each(db, identity), []
         devices = sum(int(np.count_nonzero(ids != RETIRED)) for ids in members(db)) or identity.devices
-        for referee, study, address, columns, asked, refusal in db.execute(
-            "SELECT referee, study, address, columns, min(asked), max(refusal) FROM parts "
+        for referee, study, address, columns, asked, refusal, survey in db.execute(
+            "SELECT referee, study, address, columns, min(asked), max(refusal), survey FROM parts "
             "GROUP BY referee, study ORDER BY min(id)"
         ).fetchall():
             spent, bits = np.zeros_like(lifetime), np.zeros_like(lifetime)
@@ -52,6 +52,7 @@ def statement(state: Path | str) -> dict[str, Any]:
             studies.append(
                 {
                     "study": study,
+                    "survey": survey,
                     "referee": address,
                     "columns": columns,
                     "asked": datetime.fromtimestamp(asked, UTC).isoformat(timespec="seconds"),

@@ -6,29 +6,35 @@ simulated devices allow whatever the study needs, and that no round has a deadli
 
 import asyncio
 import os
+import time
+from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from fewbits.client.config import ClientConfig
 from fewbits.client.identity import FleetIdentity
 from fewbits.client.participation import Outcome
-from fewbits.client.policy import MAX_BUDGET, Policy, column_set
+from fewbits.client.policy import Policy, column_set
 from fewbits.client.worker import run_workers, workers
 from fewbits.inputs.dataset import Dataset
 from fewbits.lab.mosquitto import own_broker
 from fewbits.protocols.base.errors import InputError, StudyError
+from fewbits.protocols.base.limits import MAX_BUDGET
 from fewbits.protocols.result import ResultData
 from fewbits.referee.admission import AdmittedParty, admit, issue_invite
 from fewbits.referee.running import RunningStudy
 from fewbits.referee.server import Serving, serve
 from fewbits.runtime.broker import Broker
+from fewbits.runtime.clock import Clock
 from fewbits.runtime.files import connection_limit
 from fewbits.runtime.progress import Progress
+
+T = TypeVar("T")
 
 _DEVICES_PER_PROCESS = 4_000_000  # Below this, another process costs more to start than it saves.
 _PROGRESS_SECONDS = 0.1
@@ -48,10 +54,14 @@ def run_on_loopback(
     dataset: Dataset, seeds: tuple[int, int | None], network: Network, progress: Progress | None
 ) -> ResultData:
     """`seeds` are the referee's and the devices'."""
-    # The loop gets a thread of its own, since the caller may be inside one already, as a notebook is.
+    return in_own_loop(_run(dataset, seeds, network, progress))
+
+
+def in_own_loop(work: Coroutine[Any, Any, T]) -> T:
+    """The loop gets a thread of its own, since the caller may be inside one already, as a notebook is."""
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()
-    task = loop.create_task(_run(dataset, seeds, network, progress))
+    task = loop.create_task(work)
 
     def drive() -> None:
         with runner:
@@ -66,6 +76,19 @@ def run_on_loopback(
     return task.result()
 
 
+@asynccontextmanager
+async def own_referee(network: Network, clock: Clock = time.time) -> AsyncIterator[tuple[Serving, Broker | None]]:
+    """A referee whose state is thrown away, and the broker by which devices reach it."""
+    with TemporaryDirectory(prefix="fewbits-") as state:
+        async with (
+            own_broker(Path(state)) if network.mqtt and not network.broker else nullcontext(network.broker) as broker,
+            serve(state, "127.0.0.1:0", plaintext=network.plaintext, broker=broker, clock=clock) as serving,
+        ):
+            if serving.broker_trouble:
+                raise StudyError(serving.broker_trouble)
+            yield serving, broker
+
+
 async def _run(
     dataset: Dataset, seeds: tuple[int, int | None], network: Network, progress: Progress | None
 ) -> ResultData:
@@ -77,34 +100,27 @@ async def _run(
             f"{identity.parties:,} connections pass the limit on open files, which leaves room for {limit:,}; "
             "raise `ulimit -n`, or use fewer connections"
         )
-    with TemporaryDirectory(prefix="fewbits-") as state:
-        async with (
-            workers(min(processes, identity.parties)) as pool,
-            own_broker(Path(state)) if network.mqtt and not network.broker else nullcontext(network.broker) as broker,
-            serve(state, "127.0.0.1:0", plaintext=network.plaintext, broker=broker) as serving,
-        ):
-            if serving.broker_trouble:
-                raise StudyError(serving.broker_trouble)
-            running = await serving.referee.open(dataset.study, seeds[0], use_deadline=False)
-            outcome = serving.referee.outcome(running)
-            await _enrol_in_order(serving, running, identity)
-            policy = Policy(MAX_BUDGET, allow_exact=True, public=column_set(dataset.study.public_column or ()))
-            config = ClientConfig(serving.invite, None, identity, policy, once=True, seed=seeds[1], broker=broker)
-            fleet = asyncio.ensure_future(
-                run_workers(pool, config, {name: column.narrowed() for name, column in dataset.devices.columns.items()})
-            )
-            try:
-                while not outcome.done():
-                    waiting: list[asyncio.Future[Any]] = [outcome] if fleet.done() else [outcome, fleet]
-                    await asyncio.wait(waiting, timeout=_PROGRESS_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                    if fleet.done() and fleet.result() is Outcome.REFUSED:
-                        raise StudyError("the devices refused the study")
-                    if progress:
-                        progress(running.engine.prompt.round, running.engine.messages_heard, identity.devices)
-            finally:
-                fleet.cancel()
-                for worker in pool:  # Before the referee stops, or they would log its loss.
-                    worker.kill()
+    async with workers(min(processes, identity.parties)) as pool, own_referee(network) as (serving, broker):
+        running = await serving.referee.open(dataset.study, seeds[0], use_deadline=False)
+        outcome = serving.referee.outcome(running)
+        await _enrol_in_order(serving, running, identity)
+        policy = Policy(MAX_BUDGET, allow_exact=True, public=column_set(dataset.study.public_column or ()))
+        config = ClientConfig(serving.invite, None, identity, policy, once=True, seed=seeds[1], broker=broker)
+        fleet = asyncio.ensure_future(
+            run_workers(pool, config, {name: column.narrowed() for name, column in dataset.devices.columns.items()})
+        )
+        try:
+            while not outcome.done():
+                waiting: list[asyncio.Future[Any]] = [outcome] if fleet.done() else [outcome, fleet]
+                await asyncio.wait(waiting, timeout=_PROGRESS_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                if fleet.done() and fleet.result() is Outcome.REFUSED:
+                    raise StudyError("the devices refused the study")
+                if progress:
+                    progress(running.engine.prompt.round, running.engine.messages_heard, identity.devices)
+        finally:
+            fleet.cancel()
+            for worker in pool:  # Before the referee stops, or they would log its loss.
+                worker.kill()
     result = outcome.result()
     if isinstance(result, StudyError):
         raise result.__cause__ or result
@@ -123,4 +139,4 @@ async def _enrol_in_order(serving: Serving, running: RunningStudy, identity: Fle
         ]
 
     parties = await serving.referee.database.transact(admit_all)
-    await running.deal({party.id: party.devices for party in parties})
+    await running.dealer.deal({party.id: party.devices for party in parties})

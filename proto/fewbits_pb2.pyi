@@ -25,7 +25,7 @@ class Up(_message.Message):
     def __init__(self, study: _Optional[int] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., enrol: _Optional[_Union[Enrol, _Mapping]] = ..., fetch: _Optional[_Union[Fetch, _Mapping]] = ..., read: _Optional[_Union[Read, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., goodbye: _Optional[_Union[Goodbye, _Mapping]] = ...) -> None: ...
 
 class Down(_message.Message):
-    __slots__ = ("study", "prompt", "receipt", "tickets", "offer", "piece", "ended", "welcome", "board", "tally", "dismissal")
+    __slots__ = ("study", "prompt", "receipt", "tickets", "offer", "piece", "ended", "welcome", "board", "off_duty", "tally", "dismissal", "milliseconds_left")
     STUDY_FIELD_NUMBER: _ClassVar[int]
     PROMPT_FIELD_NUMBER: _ClassVar[int]
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
@@ -35,8 +35,10 @@ class Down(_message.Message):
     ENDED_FIELD_NUMBER: _ClassVar[int]
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     BOARD_FIELD_NUMBER: _ClassVar[int]
+    OFF_DUTY_FIELD_NUMBER: _ClassVar[int]
     TALLY_FIELD_NUMBER: _ClassVar[int]
     DISMISSAL_FIELD_NUMBER: _ClassVar[int]
+    MILLISECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     study: int
     prompt: Prompt
     receipt: Receipt
@@ -46,9 +48,11 @@ class Down(_message.Message):
     ended: Ended
     welcome: Welcome
     board: Board
+    off_duty: OffDuty
     tally: Tally
     dismissal: Dismissal
-    def __init__(self, study: _Optional[int] = ..., prompt: _Optional[_Union[Prompt, _Mapping]] = ..., receipt: _Optional[_Union[Receipt, _Mapping]] = ..., tickets: _Optional[_Union[Tickets, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., piece: _Optional[_Union[Piece, _Mapping]] = ..., ended: _Optional[_Union[Ended, _Mapping]] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., board: _Optional[_Union[Board, _Mapping]] = ..., tally: _Optional[_Union[Tally, _Mapping]] = ..., dismissal: _Optional[_Union[Dismissal, _Mapping]] = ...) -> None: ...
+    milliseconds_left: int
+    def __init__(self, study: _Optional[int] = ..., prompt: _Optional[_Union[Prompt, _Mapping]] = ..., receipt: _Optional[_Union[Receipt, _Mapping]] = ..., tickets: _Optional[_Union[Tickets, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., piece: _Optional[_Union[Piece, _Mapping]] = ..., ended: _Optional[_Union[Ended, _Mapping]] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., board: _Optional[_Union[Board, _Mapping]] = ..., off_duty: _Optional[_Union[OffDuty, _Mapping]] = ..., tally: _Optional[_Union[Tally, _Mapping]] = ..., dismissal: _Optional[_Union[Dismissal, _Mapping]] = ..., milliseconds_left: _Optional[int] = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("studies",)
@@ -57,20 +61,50 @@ class Welcome(_message.Message):
     def __init__(self, studies: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Offer(_message.Message):
-    __slots__ = ("id", "columns", "space", "claim", "blackboard", "public_column")
+    __slots__ = ("id", "columns", "space", "claim", "blackboard", "public_column", "duty")
     ID_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     SPACE_FIELD_NUMBER: _ClassVar[int]
     CLAIM_FIELD_NUMBER: _ClassVar[int]
     BLACKBOARD_FIELD_NUMBER: _ClassVar[int]
     PUBLIC_COLUMN_FIELD_NUMBER: _ClassVar[int]
+    DUTY_FIELD_NUMBER: _ClassVar[int]
     id: str
     columns: _containers.RepeatedScalarFieldContainer[str]
     space: Space
     claim: Cost
     blackboard: bool
     public_column: str
-    def __init__(self, id: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., claim: _Optional[_Union[Cost, _Mapping]] = ..., blackboard: bool = ..., public_column: _Optional[str] = ...) -> None: ...
+    duty: Duty
+    def __init__(self, id: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., claim: _Optional[_Union[Cost, _Mapping]] = ..., blackboard: bool = ..., public_column: _Optional[str] = ..., duty: _Optional[_Union[Duty, _Mapping]] = ...) -> None: ...
+
+class Duty(_message.Message):
+    __slots__ = ("survey", "question", "key", "every", "turns", "cycle", "period", "place", "questions", "party")
+    SURVEY_FIELD_NUMBER: _ClassVar[int]
+    QUESTION_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    EVERY_FIELD_NUMBER: _ClassVar[int]
+    TURNS_FIELD_NUMBER: _ClassVar[int]
+    CYCLE_FIELD_NUMBER: _ClassVar[int]
+    PERIOD_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
+    QUESTIONS_FIELD_NUMBER: _ClassVar[int]
+    PARTY_FIELD_NUMBER: _ClassVar[int]
+    survey: str
+    question: str
+    key: int
+    every: int
+    turns: int
+    cycle: int
+    period: int
+    place: int
+    questions: int
+    party: int
+    def __init__(self, survey: _Optional[str] = ..., question: _Optional[str] = ..., key: _Optional[int] = ..., every: _Optional[int] = ..., turns: _Optional[int] = ..., cycle: _Optional[int] = ..., period: _Optional[int] = ..., place: _Optional[int] = ..., questions: _Optional[int] = ..., party: _Optional[int] = ...) -> None: ...
+
+class OffDuty(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Cost(_message.Message):
     __slots__ = ("bits", "loss")
@@ -587,7 +621,7 @@ class StudyId(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("id", "task", "protocol", "state", "users", "enrolled", "reports", "round", "error", "turnout")
+    __slots__ = ("id", "task", "protocol", "state", "users", "enrolled", "reports", "round", "error", "turnout", "name", "columns", "opened", "closes", "ended")
     class TurnoutEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -605,6 +639,11 @@ class Status(_message.Message):
     ROUND_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     TURNOUT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    OPENED_FIELD_NUMBER: _ClassVar[int]
+    CLOSES_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
     id: str
     task: str
     protocol: str
@@ -615,7 +654,62 @@ class Status(_message.Message):
     round: int
     error: str
     turnout: _containers.ScalarMap[str, int]
-    def __init__(self, id: _Optional[str] = ..., task: _Optional[str] = ..., protocol: _Optional[str] = ..., state: _Optional[str] = ..., users: _Optional[int] = ..., enrolled: _Optional[int] = ..., reports: _Optional[int] = ..., round: _Optional[int] = ..., error: _Optional[str] = ..., turnout: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    name: str
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    opened: str
+    closes: str
+    ended: str
+    def __init__(self, id: _Optional[str] = ..., task: _Optional[str] = ..., protocol: _Optional[str] = ..., state: _Optional[str] = ..., users: _Optional[int] = ..., enrolled: _Optional[int] = ..., reports: _Optional[int] = ..., round: _Optional[int] = ..., error: _Optional[str] = ..., turnout: _Optional[_Mapping[str, int]] = ..., name: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., opened: _Optional[str] = ..., closes: _Optional[str] = ..., ended: _Optional[str] = ...) -> None: ...
+
+class SurveyName(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class HistoryRequest(_message.Message):
+    __slots__ = ("name", "last")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    last: int
+    def __init__(self, name: _Optional[str] = ..., last: _Optional[int] = ...) -> None: ...
+
+class SurveyStatus(_message.Message):
+    __slots__ = ("name", "state", "every", "budget", "per", "keep", "opened", "periods", "next", "questions", "asking", "error")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    EVERY_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_FIELD_NUMBER: _ClassVar[int]
+    PER_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    OPENED_FIELD_NUMBER: _ClassVar[int]
+    PERIODS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    QUESTIONS_FIELD_NUMBER: _ClassVar[int]
+    ASKING_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    state: str
+    every: str
+    budget: float
+    per: str
+    keep: str
+    opened: str
+    periods: int
+    next: str
+    questions: _containers.RepeatedScalarFieldContainer[str]
+    asking: _containers.RepeatedCompositeFieldContainer[QuestionStatus]
+    error: str
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[str] = ..., every: _Optional[str] = ..., budget: _Optional[float] = ..., per: _Optional[str] = ..., keep: _Optional[str] = ..., opened: _Optional[str] = ..., periods: _Optional[int] = ..., next: _Optional[str] = ..., questions: _Optional[_Iterable[str]] = ..., asking: _Optional[_Iterable[_Union[QuestionStatus, _Mapping]]] = ..., error: _Optional[str] = ...) -> None: ...
+
+class QuestionStatus(_message.Message):
+    __slots__ = ("question", "study")
+    QUESTION_FIELD_NUMBER: _ClassVar[int]
+    STUDY_FIELD_NUMBER: _ClassVar[int]
+    question: str
+    study: Status
+    def __init__(self, question: _Optional[str] = ..., study: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("fields", "arrays")

@@ -32,10 +32,11 @@ class RefereeStub(object):
     fewbits-devices     how many devices it speaks for; 1 if left out
     fewbits-version     the version of this file that it follows: 2. It is 1 if left out
 
-    Version 2 adds OrMissing, Referenced, further Tickets, and the reasons in Enrol and Report. A party of version 1 is
-    sent plain Categories for Referenced, and takes part in any study that needs no OrMissing. For the others, its Offer
-    has a sentence in place of the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish
-    its other studies, and then ends the stream with that sentence. After that once, it is told that it is not needed.
+    Version 2 adds OrMissing, Referenced, further Tickets, the reasons in Enrol and Report, Duty, OffDuty and
+    milliseconds_left. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
+    needs no OrMissing; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
+    the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish its other studies, and then
+    ends the stream with that sentence. After that once, it is told that it is not needed.
     """
 
     def __init__(self, channel):
@@ -58,10 +59,11 @@ class RefereeServicer(object):
     fewbits-devices     how many devices it speaks for; 1 if left out
     fewbits-version     the version of this file that it follows: 2. It is 1 if left out
 
-    Version 2 adds OrMissing, Referenced, further Tickets, and the reasons in Enrol and Report. A party of version 1 is
-    sent plain Categories for Referenced, and takes part in any study that needs no OrMissing. For the others, its Offer
-    has a sentence in place of the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish
-    its other studies, and then ends the stream with that sentence. After that once, it is told that it is not needed.
+    Version 2 adds OrMissing, Referenced, further Tickets, the reasons in Enrol and Report, Duty, OffDuty and
+    milliseconds_left. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
+    needs no OrMissing; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
+    the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish its other studies, and then
+    ends the stream with that sentence. After that once, it is told that it is not needed.
     """
 
     def Join(self, request_iterator, context):
@@ -93,10 +95,11 @@ class Referee(object):
     fewbits-devices     how many devices it speaks for; 1 if left out
     fewbits-version     the version of this file that it follows: 2. It is 1 if left out
 
-    Version 2 adds OrMissing, Referenced, further Tickets, and the reasons in Enrol and Report. A party of version 1 is
-    sent plain Categories for Referenced, and takes part in any study that needs no OrMissing. For the others, its Offer
-    has a sentence in place of the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish
-    its other studies, and then ends the stream with that sentence. After that once, it is told that it is not needed.
+    Version 2 adds OrMissing, Referenced, further Tickets, the reasons in Enrol and Report, Duty, OffDuty and
+    milliseconds_left. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
+    needs no OrMissing; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
+    the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish its other studies, and then
+    ends the stream with that sentence. After that once, it is told that it is not needed.
     """
 
     @staticmethod
@@ -167,6 +170,41 @@ class AnalystStub(object):
                 request_serializer=fewbits_dot_proto_dot_fewbits__pb2.StudyId.SerializeToString,
                 response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.OpenSurvey = channel.stream_unary(
+                '/fewbits.Analyst/OpenSurvey',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+                _registered_method=True)
+        self.ListSurveys = channel.unary_stream(
+                '/fewbits.Analyst/ListSurveys',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.Nothing.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+                _registered_method=True)
+        self.GetSurveyStatus = channel.unary_unary(
+                '/fewbits.Analyst/GetSurveyStatus',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+                _registered_method=True)
+        self.GetSurvey = channel.unary_stream(
+                '/fewbits.Analyst/GetSurvey',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.GetHistory = channel.unary_stream(
+                '/fewbits.Analyst/GetHistory',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.HistoryRequest.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.CloseSurvey = channel.unary_unary(
+                '/fewbits.Analyst/CloseSurvey',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+                _registered_method=True)
+        self.DeleteSurvey = channel.unary_unary(
+                '/fewbits.Analyst/DeleteSurvey',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Nothing.FromString,
+                _registered_method=True)
         self.IssueInvite = channel.unary_unary(
                 '/fewbits.Analyst/IssueInvite',
                 request_serializer=fewbits_dot_proto_dot_fewbits__pb2.InviteRequest.SerializeToString,
@@ -196,7 +234,8 @@ class AnalystServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def List(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """It leaves out the studies of surveys.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -223,6 +262,51 @@ class AnalystServicer(object):
     def Export(self, request, context):
         """The chunks join into an export file.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenSurvey(self, request_iterator, context):
+        """The chunks join into the survey's keys, as JSON.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSurveys(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSurveyStatus(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSurvey(self, request, context):
+        """The chunks join into the survey's keys, rota and protocols, as JSON.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """The chunks join into the survey's history, as JSON.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CloseSurvey(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSurvey(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -277,6 +361,41 @@ def add_AnalystServicer_to_server(servicer, server):
                     servicer.Export,
                     request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.StudyId.FromString,
                     response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.SerializeToString,
+            ),
+            'OpenSurvey': grpc.stream_unary_rpc_method_handler(
+                    servicer.OpenSurvey,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.SerializeToString,
+            ),
+            'ListSurveys': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListSurveys,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Nothing.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.SerializeToString,
+            ),
+            'GetSurveyStatus': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSurveyStatus,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.SerializeToString,
+            ),
+            'GetSurvey': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetSurvey,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.HistoryRequest.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Chunk.SerializeToString,
+            ),
+            'CloseSurvey': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseSurvey,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.SerializeToString,
+            ),
+            'DeleteSurvey': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSurvey,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.SurveyName.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Nothing.SerializeToString,
             ),
             'IssueInvite': grpc.unary_unary_rpc_method_handler(
                     servicer.IssueInvite,
@@ -457,6 +576,195 @@ class Analyst(object):
             '/fewbits.Analyst/Export',
             fewbits_dot_proto_dot_fewbits__pb2.StudyId.SerializeToString,
             fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenSurvey(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/fewbits.Analyst/OpenSurvey',
+            fewbits_dot_proto_dot_fewbits__pb2.Chunk.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSurveys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fewbits.Analyst/ListSurveys',
+            fewbits_dot_proto_dot_fewbits__pb2.Nothing.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSurveyStatus(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fewbits.Analyst/GetSurveyStatus',
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSurvey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fewbits.Analyst/GetSurvey',
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fewbits.Analyst/GetHistory',
+            fewbits_dot_proto_dot_fewbits__pb2.HistoryRequest.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseSurvey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fewbits.Analyst/CloseSurvey',
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSurvey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fewbits.Analyst/DeleteSurvey',
+            fewbits_dot_proto_dot_fewbits__pb2.SurveyName.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.Nothing.FromString,
             options,
             channel_credentials,
             insecure,

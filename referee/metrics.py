@@ -1,4 +1,4 @@
-"""Prometheus metrics. They count messages and connections, and hold nothing that a device sent."""
+"""Prometheus metrics. They count messages and connections, and give surveys' latest results."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from fewbits.protocols.base.errors import InputError
 from fewbits.referee.referee import Referee
+from fewbits.referee.survey_gauges import survey_gauges
 
 _TURNOUT = {
     "asked": "Devices that were asked",
@@ -27,7 +28,9 @@ class _RefereeCollector(Collector):
         self._referee = referee
 
     def collect(self) -> Iterator[Metric]:
-        referee, studies = self._referee, list(self._referee.studies.values())
+        referee = self._referee
+        # A survey's studies have new ids in every period, and each id would start new series.
+        studies = [study for study in list(referee.studies.values()) if not study.record.survey]
         yield GaugeMetricFamily("fewbits_connected_parties", "Parties with an open stream.", len(referee.sessions))
         yield GaugeMetricFamily("fewbits_open_studies", "Studies that are enrolling or running.", len(studies))
         reports = CounterMetricFamily("fewbits_reports", "Reports, by what became of them.", labels=["verdict"])
@@ -37,7 +40,7 @@ class _RefereeCollector(Collector):
         yield CounterMetricFamily("fewbits_refused_calls", "Calls with a bad credential.", referee.events["refused"])
         yield CounterMetricFamily("fewbits_storage_failures", "Calls that the disk failed.", referee.events["unstored"])
         for name, meaning, values in (
-            ("enrolled", "Devices with a ticket.", [study.enrolled for study in studies]),
+            ("enrolled", "Devices with a ticket.", [study.dealer.tickets.dealt for study in studies]),
             ("messages", "Device messages counted.", [study.engine.messages_heard for study in studies]),
             ("round", "The present round.", [study.engine.prompt.round for study in studies]),
         ):
@@ -45,13 +48,14 @@ class _RefereeCollector(Collector):
             for study, value in zip(studies, values, strict=True):
                 gauge.add_metric([study.id], value)
             yield gauge
-        turnouts = {study.id: study.turnout.counts() for study in studies}
+        turnouts = {study.id: study.dealer.turnout.counts() for study in studies}
         for name, meaning in _TURNOUT.items():
             yield CounterMetricFamily(f"fewbits_devices_{name}", f"{meaning}, in ended studies.", referee.devices[name])
             gauge = GaugeMetricFamily(f"fewbits_study_{name}", f"{meaning}.", labels=["study"])
             for study_id, counts in turnouts.items():
                 gauge.add_metric([study_id], counts[name])
             yield gauge
+        yield from survey_gauges(referee.surveys.recent())
 
 
 @contextmanager

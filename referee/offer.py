@@ -1,11 +1,15 @@
-"""What a study tells a party before it enrols, and how it turns away one that is too old for it."""
+"""Which parties a study is offered to, what it tells them, and how it turns away one that is too old for it."""
+
+from collections.abc import Sequence
 
 from fewbits.proto import fewbits_pb2 as wire
+from fewbits.proto.duty import Duty
 from fewbits.proto.spaces import encode_space
 from fewbits.protocols.base.models import interactive
 from fewbits.protocols.channels.or_missing import OrMissing
 from fewbits.protocols.channels.response import budget_units
 from fewbits.protocols.spaces.numbers import Numbers
+from fewbits.referee.admission import AdmittedParty
 from fewbits.referee.engine import Engine
 from fewbits.referee.store import Record
 
@@ -27,15 +31,41 @@ class Offer:
                 blackboard=model == "blackboard",
             ),
         )
-        self.down = down.SerializeToString()
+        self.duty = Duty.decode(wire.Duty.FromString(record.duty)) if record.duty else None
+        if self.duty:
+            down.offer.duty.CopyFrom(self.duty.encode())
+        self._down = down.SerializeToString()
         wraps_later = interactive(model) and study.other and study.epsilon and isinstance(study.space, Numbers)
-        self.version = 2 if wraps_later or isinstance(channel.encoder, OrMissing) else 1
-        """The oldest version of the wire that has all of the study's forms."""
+        self._needs_version_2 = bool(wraps_later) or isinstance(channel.encoder, OrMissing)
         self.upgrade = f"{record.id} needs a newer fewbits; upgrade this device"
-        if self.version > 1:
-            # Version 1 has no field for a notice. But its devices refuse an id that is not one word, and log that id.
-            down.offer.id = self.upgrade
+        down.offer.ClearField("duty")
         if space.HasField("referenced"):
             # The reference only stands in for missing values, and a device of version 1 enrols only with a value.
             down.offer.space.categories.CopyFrom(space.referenced.categories)
-        self.down_for_version_1 = down.SerializeToString()
+        self._down_for_version_1 = down.SerializeToString()
+        # Version 1 has no field for a notice. But its devices refuse an id that is not one word, and log that id.
+        down.offer.id = self.upgrade
+        self.notice = down.SerializeToString()
+        """What a party that is too old is sent."""
+
+    def audience(self, parties: Sequence[AdmittedParty]) -> dict[int, int]:
+        """By party id, how many devices the offer is for. In a survey only a gateway knows, so this is its average."""
+        if self.duty is None:
+            return {party.id: party.devices for party in parties}
+        on_duty, share = self.duty.falls_to([party.id for party in parties]).tolist(), self.duty.share
+        return {
+            party.id: round(party.devices * share) if party.devices > 1 else 1
+            for party, own_turn in zip(parties, on_duty, strict=True)
+            if own_turn or party.devices > 1
+        }
+
+    def too_old(self, party: AdmittedParty) -> bool:
+        """A gateway that knew no rota would answer with every device in every period."""
+        return party.version < 2 and (self._needs_version_2 or (self.duty is not None and party.devices > 1))
+
+    def down_for(self, party: AdmittedParty) -> bytes:
+        if party.version < 2:
+            return self.notice if self.too_old(party) else self._down_for_version_1
+        if self.duty is None:
+            return self._down
+        return self._down + wire.Down(offer=wire.Offer(duty=wire.Duty(party=party.id))).SerializeToString()

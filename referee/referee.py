@@ -6,22 +6,28 @@ import logging
 import secrets
 import time
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from sqlite3 import Connection
 
 from fewbits.proto import fewbits_pb2 as wire
+from fewbits.protocols.base.durations import iso_date, parse_duration
 from fewbits.protocols.base.errors import InputError, StudyError
 from fewbits.protocols.base.text import counted
 from fewbits.protocols.choice import choose
 from fewbits.protocols.result import ResultData
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.referee import admission, store
+from fewbits.referee.admission import AdmittedParty
+from fewbits.referee.dealer import SessionHandle
 from fewbits.referee.engine import Engine
-from fewbits.referee.running import RunningStudy, SessionHandle
+from fewbits.referee.running import RunningStudy
+from fewbits.referee.surveys import Surveys
 from fewbits.referee.transcript import ChangedError, reopen
 from fewbits.referee.turnout import Turnout
+from fewbits.runtime.clock import Clock
 from fewbits.runtime.credentials import AuthenticationError
-from fewbits.runtime.database import Database, StorageError
+from fewbits.runtime.database import Database, Step, StorageError
 from fewbits.runtime.grpc_settings import MAX_OPEN_STUDIES
 
 _QUIET_SECONDS = 10
@@ -30,10 +36,11 @@ log = logging.getLogger(__name__)
 
 
 class Referee:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, clock: Clock = time.time) -> None:
+        self.database, self.clock = database, clock
+        self.surveys = Surveys(self)
         self.studies: dict[int, RunningStudy] = {}
-        """The open studies, by number."""
+        """The open studies, by number, with those of surveys."""
         self.sessions: dict[int, SessionHandle] = {}
         """Those of the connected parties, by party id."""
         self.events: Counter[str] = Counter()
@@ -50,9 +57,7 @@ class Referee:
         After any other failure, such as a protocol that is not registered, the study is left on disk as it is,
         since a later start may have what it needs.
         """
-        for record in await self.database.transact(store.studies):
-            if record.ended is not None:
-                continue
+        for record in await self.database.transact(store.open_studies):
             try:
                 await self._resume(record)
             except ChangedError as difference:
@@ -61,69 +66,92 @@ class Referee:
                     "Its transcript can still be exported; to get an answer, open the study again"
                 )
                 log.error("study %s ends: %s", record.id, message)
-                await self.database.transact(partial(store.end_study, study=record.number, result=None, error=message))
+                ending = partial(store.end_study, study=record.number, ended=self.clock(), result=None, error=message)
+                await self.database.transact(ending)
             except StorageError:
                 raise
             except Exception as error:
                 self._stuck[record.number] = f"it cannot be resumed: {error}"
                 log.error("study %s cannot be resumed: %s", record.id, error)
+        await self.surveys.resume()
 
     async def _resume(self, record: store.Record) -> None:
         engine = await reopen(self.database, record)
-        running = RunningStudy(self.database, record, engine, engine.study.deadline)
+        running = RunningStudy(self.database, record, engine, self.clock)
         await running.resume()
         heard = counted(engine.messages_heard, "report")
-        log.info("study %s resumes at round %d, with %s", record.id, engine.prompt.round, heard)
+        log.log(_level(record), "study %s resumes at round %d, with %s", record.id, engine.prompt.round, heard)
         self._start(running)
 
     async def stop(self) -> None:
+        await self.surveys.stop()
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     async def open(self, study: Resolved, seed: int | None = None, use_deadline: bool = True) -> RunningStudy:
         """Open a resolved study. Without `use_deadline`, each round waits for all of its speakers."""
-        if len(self.studies) >= MAX_OPEN_STUDIES:
+        if sum(not running.record.survey for running in self.studies.values()) >= MAX_OPEN_STUDIES:
             raise InputError(f"the referee has its limit of {MAX_OPEN_STUDIES} open studies; close one first")
         seed = secrets.randbits(64) if seed is None else seed
         engine, keys = await asyncio.to_thread(lambda: (Engine(study, choose(study), seed), study.to_json()))
-        protocol = engine.protocol.name
-        called: dict[int, store.Reply] = {}
 
-        def step(db: Connection) -> store.Record:
-            record = store.add_study(db, study.task, protocol, study.users, seed, keys)
-            called.update({party: store.Reply(unheard=each.party.devices) for party, each in self.sessions.items()})
-            store.set_replies(db, record.number, called)
-            return record
+        def add(db: Connection) -> list[store.Record]:
+            now = self.clock()
+            until = now + parse_duration("duration", study.duration) if study.duration else None
+            return [store.add_study(db, study, keys, engine.protocol.name, seed, now, until=until)]
 
-        def committed(record: store.Record) -> None:
-            log.info("study %s opens: %s by %s, for %d users", record.id, record.task, protocol, record.users)
-            running = RunningStudy(self.database, record, engine, study.deadline if use_deadline else None)
-            running.call(called)
-            for party in called.keys() - self.sessions.keys():
-                running.leave(party)
-            self._start(running)
+        return (await self.launch([engine], add, use_deadline))[0]
 
-        return self.studies[(await self.database.transact(step, committed)).number]
+    async def launch(
+        self, engines: Sequence[Engine], add: Step[list[store.Record]], use_deadline: bool = True
+    ) -> list[RunningStudy]:
+        """Start new studies together. `add` stores a record for each engine."""
+        new: list[tuple[RunningStudy, dict[int, store.Reply]]] = []
+
+        def step(db: Connection) -> None:
+            connected = self._connected()
+            for record, engine in zip(add(db), engines, strict=True):
+                running = RunningStudy(self.database, record, engine, self.clock, use_deadline)
+                audience = running.offer.audience(connected)
+                new.append((running, {party: store.Reply(unheard=devices) for party, devices in audience.items()}))
+                store.set_replies(db, record.number, new[-1][1])
+
+        def committed(_: None) -> None:
+            for running, called in new:
+                record = running.record
+                opens = record.id, record.task, record.protocol, record.users
+                log.log(_level(record), "study %s opens: %s by %s, for %d users", *opens)
+                running.dealer.call(called)
+                for party in called.keys() - self.sessions.keys():
+                    running.dealer.leave(party)
+                self._start(running)
+
+        await self.database.transact(step, committed)
+        return [running for running, _ in new]
 
     def outcome(self, running: RunningStudy) -> "asyncio.Future[ResultData | StudyError]":
         return asyncio.shield(self._tasks[running.number])
 
     async def record(self, study_id: str) -> store.Record:
-        records = await self.database.transact(lambda db: store.studies(db, study_id))
-        if not records:
-            raise InputError(f"there is no study {study_id[:80]!r}; `fewbits study list` shows them")
-        return records[0]
+        if record := await self.database.transact(lambda db: store.find_study(db, study_id)):
+            return record
+        if study_id in [survey.name for survey in await self.surveys.records()]:
+            raise InputError(
+                f"{study_id!r} is a survey, not a study; use `fewbits survey`, "
+                "or in Python history, survey_status and close_survey"
+            )
+        raise InputError(f"there is no study {study_id[:80]!r}; `fewbits study list` shows them")
 
     def turnout(self, record: store.Record) -> Turnout | None:
         if record.turnout:
             return Turnout(**json.loads(record.turnout))
-        return self.studies[record.number].turnout if record.number in self.studies else None
+        return self.studies[record.number].dealer.turnout if record.number in self.studies else None
 
     async def status(self, record: store.Record) -> wire.Status:
         running, error = self.studies.get(record.number), record.error or self._stuck.get(record.number)
         if record.ended is None and not error:
-            state = "enrolling" if running and running.enrolling else "running"
+            state = "enrolling" if running and running.dealer.enrolling else "running"
         else:
             state = "failed" if error else "done"
         turnout = self.turnout(record)
@@ -138,16 +166,30 @@ class Referee:
             round=await self.database.transact(lambda db: store.rounds(db, record.number)),
             error=error,
             turnout=turnout.counts() if turnout else None,
+            name=record.name,
+            columns=record.columns,
+            opened=iso_date(record.opened),
+            closes=None if record.until is None else iso_date(record.until),
+            ended=None if record.ended is None else iso_date(record.ended),
         )
 
     async def close(self, study_id: str) -> None:
         """Returns once the study has ended or, if it was enrolling, has started."""
         if running := self.studies.get((await self.record(study_id)).number):
-            starts = running.enrolling and (running.enrolled > 0 or bool(running.roll.waiting))
-            outcome = self.outcome(running)
-            await running.close()
+            dealer, outcome = running.dealer, self.outcome(running)
+            starts = dealer.enrolling and (dealer.tickets.dealt > 0 or bool(dealer.roll.waiting))
+            await dealer.close()
             if not starts:
                 await outcome
+
+    def open_to(self, party: AdmittedParty) -> list[int]:
+        """The studies to offer a party that has just connected. One whose time is up awaits only its reports."""
+        return [
+            number
+            for number, running in self.studies.items()
+            if running.offer.audience([party])
+            and (running.dealer.seconds_left() != 0 or running.dealer.may_prompt(party.id))
+        ]
 
     def add_session(self, session: SessionHandle) -> SessionHandle | None:
         """Count an admitted party as connected, and return the session that it had before."""
@@ -181,17 +223,25 @@ class Referee:
     def _start(self, running: RunningStudy) -> None:
         self.studies[running.number] = running
         self._tasks[running.number] = asyncio.create_task(self._run(running))
-        self._announce(running)
+        for party in running.offer.audience(self._connected()):
+            self.sessions[party].notify(running.number)
 
     async def _run(self, running: RunningStudy) -> ResultData | StudyError:
         outcome = await running.run()
-        heard, turnout = counted(running.engine.messages_heard, "report"), running.turnout
-        log.info("study %s has ended, with %s; %s", running.id, heard, turnout)
+        heard, turnout = counted(running.engine.messages_heard, "report"), running.dealer.turnout
+        log.log(_level(running.record), "study %s has ended, with %s; %s", running.id, heard, turnout)
         self.devices.update(turnout.counts())
         del self.studies[running.number], self._tasks[running.number]
-        self._announce(running)
-        return outcome
-
-    def _announce(self, running: RunningStudy) -> None:
         for session in self.sessions.values():
             session.notify(running.number)
+        if running.record.survey:
+            self.surveys.note_ending()
+        return outcome
+
+    def _connected(self) -> list[AdmittedParty]:
+        return [session.party for session in self.sessions.values()]
+
+
+def _level(record: store.Record) -> int:
+    """A survey logs each period as a whole."""
+    return logging.DEBUG if record.survey else logging.INFO

@@ -4,6 +4,7 @@ import errno
 import logging
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from fewbits.referee.links.device_service import DeviceService
 from fewbits.referee.links.meter import Meter
 from fewbits.referee.referee import Referee
 from fewbits.runtime.broker import Broker
+from fewbits.runtime.clock import Clock
 from fewbits.runtime.credentials import Credentials
 from fewbits.runtime.database import Database
 from fewbits.runtime.files import connection_limit, owning, replacing
@@ -64,8 +66,12 @@ async def serve(
     broker_ca: Path | None = None,
     advertise_broker: str | None = None,
     metrics_port: int | None = None,
+    clock: Clock = time.time,
 ) -> AsyncIterator[Serving]:
-    """Run a referee for the length of an `async with` block. Port 0 picks a free one, and later keeps it."""
+    """Run a referee for the length of an `async with` block. Port 0 picks a free one, and later keeps it.
+
+    A simulation may give its own `clock`, by which timed studies close and surveys go on.
+    """
     state, (host, port) = Path(state), _split(listen, "listen")
     public_host, public_port = _split(advertise, "advertise") if advertise else (host, 0)
     public_host = socket.gethostname() if public_host in _EVERY_ADDRESS else public_host
@@ -87,7 +93,7 @@ async def serve(
             identity = own_certificate(state)
 
         limit = connection_limit()
-        referee = Referee(database)
+        referee = Referee(database, clock)
         stack.push_async_callback(referee.stop)
         server = grpc.aio.server(interceptors=[AuthInterceptor(referee, STRANGER_SECONDS)], options=_options(limit))
         last_port = int(await database.transact(lambda db: store.setting(db, "port")) or 0)

@@ -8,6 +8,7 @@ travel inside that prompt. Sent alone, it would cost another write, and more byt
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,7 @@ Send = Callable[[bytes], Awaitable[None]]
 """Takes a serialised Down."""
 
 _QUIET_SECONDS = 1.0
+_OFF_DUTY = 0  # In the news, in place of a study's number.
 
 
 class ReplacedError(Exception):
@@ -45,6 +47,8 @@ class _Told:
     round: int = 0
     prompted: int = 0
     """For how many of its grants it has had that round's prompt, where there was one."""
+    seconds_left: float | None = None
+    """What a timed study had left when the party enrolled."""
     held: asyncio.TimerHandle | None = None
     """Runs while the receipt for `round` is held back."""
 
@@ -79,7 +83,7 @@ class Session:
         self._news_task: asyncio.Task[None] | None = None
         self._serving_task = asyncio.current_task()
         self._dismissal: Exception | None = None
-        self._quiet = False
+        self._quiet = self._told_off_duty = False
 
     async def serve(self, listen: Callable[["Session"], Awaitable[None]]) -> None:
         """Welcome the party, then run `listen`, which passes each of its messages to `hear` until the link closes."""
@@ -122,21 +126,33 @@ class Session:
             await self._send(_down(up.study, piece=piece))
 
     def notify(self, study: int) -> None:
+        if study in self._told or study in self._referee.studies:  # Otherwise it has ended, and was never offered.
+            self._add_news(study)
+
+    def tell_off_duty(self) -> None:
+        if not self._told_off_duty and self.party.version > 1:
+            self._told_off_duty = True
+            self._add_news(_OFF_DUTY)
+
+    def _add_news(self, study: int) -> None:
         self._news.add(study)
         if self._news_task is None:
             self._news_task = asyncio.create_task(self._tell_news())
 
     async def _begin(self) -> None:
         referee = self._referee
+        await referee.surveys.catch_up()  # A visit on the stroke of midnight must find the new period.
         if earlier := referee.add_session(self):
             earlier.dismiss(ReplacedError("this party has connected again"))
-        studies = list(referee.studies)
+        studies = referee.open_to(self.party)
         for study in studies:
             self._told[study] = _Told()
             self._connection.offered(study, at_welcome=True)
         await self._send(wire.Down(welcome=wire.Welcome(studies=studies)).SerializeToString())
         for study in studies:
             self.notify(study)
+        if not studies and referee.surveys.any_open:
+            self.tell_off_duty()
 
     def _end(self) -> None:
         referee, party = self._referee, self.party.id
@@ -148,10 +164,10 @@ class Session:
             told.release()
             if running := referee.studies.get(study):
                 running.traffic.remove(self._connection)
-                if running.sessions.get(party) is self:
-                    running.leave(party)
+                if running.dealer.sessions.get(party) is self:
+                    running.dealer.leave(party)
         for running in referee.studies.values() if newest else ():
-            running.leave(party)  # It may not have replied to the offer, and the draw need not wait for it.
+            running.dealer.leave(party)  # It may not have replied to the offer, and the draw need not wait for it.
 
     async def _take(self, study: int, report: wire.Report) -> wire.Receipt:
         referee, party = self._referee, self.party.id
@@ -183,19 +199,21 @@ class Session:
         running, told = self._referee.studies.get(study), self._told.get(study)
         if running is None or told is None:
             return await self._send(_down(study, ended=wire.Ended()))
-        if self.party.version < running.offer.version:
+        if running.offer.too_old(self.party):
             if self.party.id in running.told_to_upgrade:
                 return await self._send(_down(study, tickets=wire.Tickets()))
             running.told_to_upgrade.add(self.party.id)
             return self._turn_away_when_idle(running)
         # Devices that hold tickets are counted by what they do with them, and no device is counted twice.
         counts = {"ready": min(enrol.devices, self.party.devices)}
-        left = self.party.devices - max(counts["ready"], running.held_by(self.party.id))
+        left = self.party.devices - max(counts["ready"], running.dealer.tickets.held_by(self.party.id))
         for reason in ("no_column", "budget", "policy"):
             counts[reason] = min(getattr(enrol, reason), max(left, 0))
             left -= counts[reason]
         # Version 1 gives no reasons. A later party accounts for all that it has, which may be fewer than it once had.
-        await running.enrol(self, store.Reply(**counts, unheard=max(left, 0) if self.party.version == 1 else 0))
+        reply = store.Reply(**counts, unheard=max(left, 0) if self.party.version == 1 else 0)
+        told.seconds_left = running.dealer.seconds_left()
+        await running.dealer.enrol(self, reply)
         told.release()  # The party has started afresh.
         told.spare, told.grants, told.round = enrol.devices, 0, 0
         return self.notify(study) if enrol.devices else await self._send(_down(study, tickets=wire.Tickets()))
@@ -205,7 +223,7 @@ class Session:
         referee, party = self._referee, self.party.id
         if referee.sessions.get(party) is not self:
             running.told_to_upgrade.discard(party)
-        elif self._quiet and not any(study.may_prompt(party) for study in referee.studies.values()):
+        elif self._quiet and not any(study.dealer.may_prompt(party) for study in referee.studies.values()):
             self.dismiss(MalformedError(f"study {running.offer.upgrade}"))
         else:
             self._quiet = True
@@ -221,9 +239,9 @@ class Session:
                 running = self._referee.studies.get(study)
                 if news := self._news_of(study, running):
                     await self._send(news)
-                    outdated = running and self.party.version < running.offer.version
-                    if running and outdated and news is running.offer.down_for_version_1:
-                        await running.enrol(self, store.Reply(upgrade=self.party.devices))
+                    if running and news is running.offer.notice:
+                        devices = running.offer.audience([self.party])[self.party.id]
+                        await running.dealer.enrol(self, store.Reply(upgrade=devices))
                     if study in self._told and not self._told[study].held:  # There may be more.
                         self._news.add(study)
         except ConnectionError:
@@ -235,6 +253,8 @@ class Session:
 
     def _news_of(self, study: int, running: RunningStudy | None) -> bytes | None:
         """The next message that the party has not heard."""
+        if study == _OFF_DUTY:
+            return _down(study, off_duty=wire.OffDuty())
         told = self._told.get(study)
         stored = told.release() if told else 0
         if running and told and told.offered and (prompt := self._new_prompt(running, told)):
@@ -248,16 +268,16 @@ class Session:
             told = self._told[study] = _Told()
             self._connection.offered(study, at_welcome=False)
         if not told.offered:
-            told.offered, offer = True, running.offer
-            return offer.down if self.party.version > 1 else offer.down_for_version_1
+            told.offered = True
+            return running.offer.down_for(self.party)
         return self._new_tickets(running, told)
 
     def _new_tickets(self, running: RunningStudy, told: _Told) -> bytes | None:
-        grants, roles = running.grants.get(self.party.id, []), running.engine.roles
+        grants, roles = running.dealer.tickets.of(self.party.id), running.engine.roles
         if not told.spare or (told.grants and not (grants[0].at_random and self.party.version > 1)):
             return None
         if told.grants == len(grants):
-            if self.party.id in running.roll.waiting:
+            if self.party.id in running.dealer.roll.waiting:
                 return None
             told.spare = 0
             return _down(running.number, tickets=wire.Tickets())
@@ -275,8 +295,10 @@ class Session:
             told.round, told.prompted = running.engine.prompt.round, 0
         while running.open_round and told.prompted < told.grants:
             told.prompted += 1
-            if prompt := running.prompt_for(running.grants[self.party.id][told.prompted - 1]):
-                return prompt
+            if prompt := running.prompt_for(running.dealer.tickets.of(self.party.id)[told.prompted - 1]):
+                if told.seconds_left is None or self.party.version == 1:
+                    return prompt
+                return prompt + wire.Down(milliseconds_left=math.floor(1000 * told.seconds_left)).SerializeToString()
         return None
 
     async def _send(self, down: bytes) -> None:

@@ -2,17 +2,24 @@
 
 It holds each study's transcript: its keys, who was drawn, each round that was issued, and each report. Everything in
 memory can be rebuilt from that. Results are stored too, so that they outlive changes to a protocol's code.
+survey_store.py explains the tables `surveys` and `periods`.
 """
 
+import asyncio
+import json
+import logging
 import secrets
-import time
 import zlib
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.prompts import page_of
-from fewbits.runtime.database import Format
+from fewbits.protocols.study.resolved import Resolved
+from fewbits.runtime.database import Database, Format, Step, StorageError
+from fewbits.runtime.grpc_settings import backoff
+
+T = TypeVar("T")
 
 FILE = "referee.db"
 
@@ -62,10 +69,31 @@ FORMAT = Format(
         CREATE TABLE replies (
             study INTEGER, party INTEGER, ready INTEGER NOT NULL, unheard INTEGER NOT NULL, no_column INTEGER NOT NULL,
             budget INTEGER NOT NULL, policy INTEGER NOT NULL, upgrade INTEGER NOT NULL, PRIMARY KEY (study, party)
-        ) WITHOUT ROWID
+        ) WITHOUT ROWID;
+        ALTER TABLE studies ADD name TEXT;
+        ALTER TABLE studies ADD columns TEXT;
+        UPDATE studies SET columns = (
+            SELECT json_quote(json_extract(keys, '$.column')) FROM definitions WHERE study = number AND json_valid(keys)
+        );
+        ALTER TABLE studies ADD until REAL;
+        ALTER TABLE studies ADD survey INTEGER;
+        ALTER TABLE studies ADD period INTEGER;
+        ALTER TABLE studies ADD duty BLOB;
+        CREATE INDEX of_period ON studies (survey, period);
+        CREATE TABLE surveys (
+            number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, state TEXT NOT NULL, opened REAL NOT NULL,
+            spent INTEGER NOT NULL DEFAULT -1, expires REAL, terms TEXT NOT NULL, definition TEXT NOT NULL
+        );
+        CREATE TABLE periods (
+            survey INTEGER NOT NULL, period INTEGER NOT NULL, ends REAL NOT NULL, expires REAL, tickets INTEGER,
+            alerts TEXT, results BLOB, UNIQUE (survey, period)
+        );
+        CREATE INDEX expiring ON periods (expires) WHERE expires NOT NULL
         """,
     ),
 )
+
+log = logging.getLogger(__name__)
 
 
 class Record(NamedTuple):
@@ -86,6 +114,14 @@ class Record(NamedTuple):
     missed: int
     turnout: str | None
     """JSON, once the study has ended."""
+    name: str | None
+    columns: tuple[str, ...]
+    until: float | None
+    """When a timed study's time is up."""
+    survey: int | None
+    period: int | None
+    duty: bytes | None
+    """These three are for a survey's studies. The last is a serialised Duty."""
 
 
 class Reply(NamedTuple):
@@ -111,6 +147,17 @@ class Grant(NamedTuple):
     at_random: bool
 
 
+async def insist(database: Database, step: Step[T]) -> T:
+    """Run a step that the caller cannot go on without, for as long as it takes the disk to have room."""
+    pauses = backoff()
+    while True:
+        try:
+            return await database.transact(step)
+        except StorageError as error:
+            log.error("a study waits: %s", error)
+            await asyncio.sleep(next(pauses))
+
+
 def setting(db: Connection, name: str) -> str | None:
     row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
     return None if row is None else str(row[0])
@@ -120,20 +167,44 @@ def set_setting(db: Connection, name: str, value: str) -> None:
     db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
-def add_study(db: Connection, task: str, protocol: str, users: int, seed: int, keys: str) -> Record:
-    study_id = f"s{secrets.token_hex(5)}"
-    cursor = db.execute(
-        "INSERT INTO studies (id, task, protocol, users, seed, opened) VALUES (?, ?, ?, ?, ?, ?)",
-        (study_id, task, protocol, users, str(seed), time.time()),
-    )
-    db.execute("INSERT INTO definitions VALUES (?, ?)", (cursor.lastrowid, keys))
-    return studies(db, study_id)[0]
+def add_study(
+    db: Connection, study: Resolved, keys: str, protocol: str, seed: int, opened: float, **more: object
+) -> Record:
+    """`more` are other fields of its record."""
+    number = _last_number(db) + 1
+    row = {"number": number, "id": f"s{secrets.token_hex(5)}", "task": study.task, "protocol": protocol}
+    row |= {"users": study.users, "seed": str(seed), "opened": opened, "name": study.name}
+    row |= {"columns": json.dumps(study.columns), **more}
+    db.execute(f"INSERT INTO studies ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", list(row.values()))
+    db.execute("INSERT INTO definitions VALUES (?, ?)", (number, keys))
+    return _records(db, "number = ?", number)[0]
 
 
-def studies(db: Connection, study_id: str | None = None) -> list[Record]:
-    condition, values = ("", ()) if study_id is None else ("WHERE id = ?", (study_id,))
-    rows = db.execute(f"SELECT * FROM studies {condition} ORDER BY number", values)
-    return [record._replace(seed=int(record.seed)) for record in map(Record._make, rows)]
+def studies(db: Connection) -> list[Record]:
+    """Those that belong to no survey."""
+    return _records(db, "survey IS NULL")
+
+
+def open_studies(db: Connection) -> list[Record]:
+    return _records(db, "ended IS NULL")
+
+
+def period_studies(db: Connection, survey: int, period: int) -> list[Record]:
+    return _records(db, "survey = ? AND period = ?", survey, period)
+
+
+def find_study(db: Connection, study_id: str) -> Record | None:
+    return next(iter(_records(db, "id = ?", study_id)), None)
+
+
+def _records(db: Connection, condition: str, *values: object) -> list[Record]:
+    records = []
+    for row in db.execute(f"SELECT * FROM studies WHERE {condition} ORDER BY number", values):
+        stored = dict(zip(Record._fields, row, strict=True))
+        named = json.loads(stored["columns"] or "null") or ()  # For a study of 0.1.0, this is its key `column`.
+        columns = (named,) if isinstance(named, str) else tuple(named)
+        records.append(Record(**stored)._replace(seed=int(stored["seed"]), columns=columns))
+    return records
 
 
 def definition(db: Connection, study: int) -> str:
@@ -145,12 +216,27 @@ def close_study(db: Connection, study: int, closes: int) -> int:
     return closes
 
 
-def end_study(db: Connection, study: int, result: bytes | None, error: str | None, turnout: str | None = None) -> None:
+def end_study(
+    db: Connection, study: int, ended: float, result: bytes | None, error: str | None, turnout: str | None = None
+) -> None:
     db.execute("DELETE FROM replies WHERE study = ?", (study,))
-    ending = time.time(), error, turnout, study
+    ending = ended, error, turnout, study
     db.execute("UPDATE studies SET ended = ?, error = ?, turnout = ? WHERE number = ?", ending)
     if result is not None:
         db.execute("INSERT INTO results VALUES (?, ?)", (study, result))
+
+
+def erase_study(db: Connection, study: int) -> None:
+    """Parties may still know its number, so no later study takes that."""
+    set_setting(db, "last_study", str(_last_number(db)))
+    for table in ("definitions", "results", "tickets", "replies", "rounds", "reports"):
+        db.execute(f"DELETE FROM {table} WHERE study = ?", (study,))
+    db.execute("DELETE FROM studies WHERE number = ?", (study,))
+
+
+def _last_number(db: Connection) -> int:
+    (last,) = db.execute("SELECT coalesce(max(number), 0) FROM studies").fetchone()
+    return max(int(last), int(setting(db, "last_study") or 0))
 
 
 def result(db: Connection, study: int) -> bytes:

@@ -1,7 +1,8 @@
 """Who answered a live study, who did not, and why."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import asdict, astuple, dataclass, replace
 
 import numpy as np
 
@@ -52,6 +53,10 @@ class Turnout:
             missed=roll.missed,
             first_come=roll.first_come,
         )
+
+    @classmethod
+    def total(cls, turnouts: Iterable["Turnout"]) -> "Turnout":
+        return cls(*np.sum(list(map(astuple, turnouts)), axis=0).tolist())
 
     @property
     def response(self) -> Response:

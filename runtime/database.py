@@ -24,8 +24,10 @@ _PRAGMAS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;  -- On macOS a plain sync stops at the drive's cache.
+    PRAGMA secure_delete = ON;  -- What is deleted is overwritten.
     PRAGMA journal_size_limit = 16777216;  -- Otherwise the log stays as long as it has ever been.
 """
+_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 
 
 class StorageError(StudyError):
@@ -70,6 +72,7 @@ class Database:
         self._queue: list[tuple[Step[Any], Callable[[Any], object] | None, asyncio.Future[Any]]] = []
         self._worker: asyncio.Task[None] | None = None
         self._committer = ThreadPoolExecutor(1)
+        self._emptying_log = False
         version = 0
         if path and path.exists():
             reader, version = layout.inspect(path)
@@ -106,6 +109,14 @@ class Database:
         """Wait until every step so far has been committed, or has failed."""
         with suppress(StorageError):
             await self.transact(lambda _: None)
+
+    async def empty_log(self) -> None:
+        """The write-ahead log keeps old copies of pages, so what has been deleted is gone only after this."""
+
+        def ask(_: sqlite3.Connection) -> None:
+            self._emptying_log = True
+
+        await self.transact(ask)
 
     async def close(self) -> None:
         with closing(self._connection), self._committer:
@@ -149,6 +160,10 @@ class Database:
             await asyncio.get_running_loop().run_in_executor(self._committer, connection.commit)
         else:
             connection.commit()
+        if self._emptying_log:
+            self._emptying_log = False
+            with suppress(sqlite3.Error):  # The steps are on disk, and must not be told otherwise.
+                await asyncio.get_running_loop().run_in_executor(self._committer, connection.executescript, _EMPTY_LOG)
         return results
 
     async def _begin(self) -> None:

@@ -1,8 +1,12 @@
 import logging
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
-from support.live import Commands, Hub
+from support.live import START, Commands, Hub
 
+from fewbits.client import ledger, statement
+from fewbits.lab.loopback_survey import SetClock
 from fewbits.protocols import registry
 
 
@@ -20,6 +24,15 @@ async def unstarted(tmp_path, caplog):
 
 @pytest.fixture
 async def hub(unstarted):
+    return await unstarted.start()
+
+
+@pytest.fixture
+async def dated(unstarted, monkeypatch):
+    """A hub whose clock stands still until the test sets `clock.now`. Ledgers in this process read it too."""
+    unstarted.clock = SetClock(datetime.fromisoformat(START).timestamp())
+    for module in ledger, statement:
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=unstarted.clock))
     return await unstarted.start()
 
 

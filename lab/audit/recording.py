@@ -13,11 +13,12 @@ from typing import NamedTuple
 from fewbits.client.config import ClientConfig
 from fewbits.client.identity import FleetIdentity
 from fewbits.client.party import Party
-from fewbits.client.policy import MAX_BUDGET, Policy, column_set
+from fewbits.client.policy import Policy, column_set
 from fewbits.client.shared_state import SharedState
 from fewbits.lab.audit.holdings import Holding, Value
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.protocols.base.errors import InputError, StudyError
+from fewbits.protocols.base.limits import MAX_BUDGET
 from fewbits.protocols.choice import choose
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.referee import store
@@ -84,7 +85,7 @@ async def _run(study: Resolved, value: Value, recordings: Recordings) -> None:
         running = await stage.referee.open(study, use_deadline=False)
         await last
         if not recordings.gateway.symbol_bits:  # It refused, and the lone device would wait for ever.
-            await running.close()
+            await running.dealer.close()
 
 
 class _Unmetered(UsageMeter):

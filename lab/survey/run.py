@@ -45,7 +45,7 @@ def run_survey(
     watcher, periods, alerts = Watcher(resolved.stretch), [], []
     seeded = (SEEDED_NOTE,) * (noise_seed is not None)
     if network:
-        from fewbits.lab.loopback_survey import play_on_loopback  # type: ignore[import-not-found,unused-ignore]
+        from fewbits.lab.loopback_survey import play_on_loopback
 
         played = zip(play_on_loopback(resolved, noise_seed, log, network, devices=log.devices), log, strict=True)
     else:

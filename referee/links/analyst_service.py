@@ -2,7 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from typing import Any
 
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.fewbits_pb2_grpc import AnalystServicer
@@ -10,24 +12,23 @@ from fewbits.protocols.base.errors import InputError, StudyError
 from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import resolve
 from fewbits.protocols.study.resolved import Resolved
-from fewbits.referee import admission, store
+from fewbits.protocols.survey.request import Survey, in_question
+from fewbits.referee import admission, store, survey_store
 from fewbits.referee.export import export_lines
 from fewbits.referee.links.auth import Call
 from fewbits.referee.referee import Referee
+from fewbits.referee.survey_store import StoredPeriod, SurveyRecord
 from fewbits.runtime.grpc_settings import MAX_COLUMN_CHARACTERS, MAX_STUDY_BYTES, in_chunks
+
+_PERIODS_AT_ONCE = 32
 
 
 class AnalystService(AnalystServicer):
     def __init__(self, referee: Referee) -> None:
-        self._referee, self._database = referee, referee.database
+        self._referee, self._surveys, self._database = referee, referee.surveys, referee.database
 
     async def Open(self, chunks: AsyncIterator[wire.Chunk], call: Call) -> wire.Status:
-        keys = bytearray()
-        async for chunk in chunks:
-            keys += chunk.data
-            if len(keys) > MAX_STUDY_BYTES:
-                raise InputError(f"the study passes the limit of {MAX_STUDY_BYTES >> 20} MiB")
-        running = await self._referee.open(await asyncio.to_thread(_live_study, keys))
+        running = await self._referee.open(await asyncio.to_thread(_live_study, await _keys("study", chunks)))
         return await self._status(running.id)
 
     async def List(self, _: wire.Nothing, call: Call) -> AsyncIterator[wire.Status]:
@@ -43,9 +44,10 @@ class AnalystService(AnalystServicer):
         if status.state == "failed":
             raise StudyError(f"the study {record.id} failed: {status.error}")
         if status.state != "done":
+            goal = f"until {status.closes}" if status.closes else f"for {record.users:,} users"
             raise StudyError(
                 f"the study {record.id} is still {status.state}, with {record.enrolled:,} devices enrolled and "
-                f"{record.reports:,} reports, for {record.users:,} users; add --wait, or close it"
+                f"{record.reports:,} reports, {goal}; add --wait, or close it"
             )
         for chunk in in_chunks(await self._database.transact(lambda db: store.result(db, record.number))):
             yield chunk
@@ -59,6 +61,38 @@ class AnalystService(AnalystServicer):
         async for line in export_lines(self._database, record, self._referee.turnout(record)):
             for chunk in in_chunks(line):
                 yield chunk
+
+    async def OpenSurvey(self, chunks: AsyncIterator[wire.Chunk], call: Call) -> wire.SurveyStatus:
+        survey = await asyncio.to_thread(_live_survey, await _keys("survey", chunks))
+        return await self._surveys.status(await self._surveys.open(survey))
+
+    async def ListSurveys(self, _: wire.Nothing, call: Call) -> AsyncIterator[wire.SurveyStatus]:
+        for record in await self._surveys.records():
+            yield await self._surveys.status(record)
+
+    async def GetSurveyStatus(self, survey: wire.SurveyName, call: Call) -> wire.SurveyStatus:
+        return await self._surveys.status(await self._surveys.record(survey.name))
+
+    async def GetSurvey(self, survey: wire.SurveyName, call: Call) -> AsyncIterator[wire.Chunk]:
+        record = await self._surveys.record(survey.name)
+        definition = await self._database.transact(partial(survey_store.definition, survey=record.number))
+        for chunk in in_chunks(definition.encode()):
+            yield chunk
+
+    async def GetHistory(self, request: wire.HistoryRequest, call: Call) -> AsyncIterator[wire.Chunk]:
+        record = await self._surveys.record(request.name)
+        await self._surveys.settle(record.number)
+        periods = await self._database.transact(partial(survey_store.periods, survey=record.number, last=request.last))
+        async for piece in _history(record, periods):
+            for chunk in in_chunks(piece):
+                yield chunk
+
+    async def CloseSurvey(self, survey: wire.SurveyName, call: Call) -> wire.SurveyStatus:
+        return await self._surveys.status(await asyncio.shield(self._surveys.close(survey.name)))
+
+    async def DeleteSurvey(self, survey: wire.SurveyName, call: Call) -> wire.Nothing:
+        await asyncio.shield(self._surveys.delete(survey.name))  # An analyst who hangs up must not leave it half done.
+        return wire.Nothing()
 
     async def IssueInvite(self, request: wire.InviteRequest, call: Call) -> wire.Invite:
         return await self._database.transact(lambda db: admission.issue_invite(db, request.devices))
@@ -74,18 +108,54 @@ class AnalystService(AnalystServicer):
         return await self._referee.status(await self._referee.record(study_id))
 
 
-def _live_study(serialised: bytearray) -> Resolved:
+async def _keys(what: str, chunks: AsyncIterator[wire.Chunk]) -> dict[str, Any]:
+    serialised = bytearray()
+    async for chunk in chunks:
+        serialised += chunk.data
+        if len(serialised) > MAX_STUDY_BYTES:
+            raise InputError(f"the {what} passes the limit of {MAX_STUDY_BYTES >> 20} MiB")
+    return await asyncio.to_thread(_parsed, what, serialised)
+
+
+def _parsed(what: str, serialised: bytearray) -> dict[str, Any]:
     try:
         keys = json.loads(serialised)
     except (ValueError, RecursionError):
         keys = None
     if not isinstance(keys, dict):
-        raise InputError("a study is one JSON object")
+        raise InputError(f"a {what} is one JSON object")
     try:
         json.dumps(keys, ensure_ascii=False).encode()
     except UnicodeEncodeError:
-        raise InputError("the study holds text that is not valid Unicode; check the encoding it was typed in") from None
-    study = resolve(Study(**keys))
-    if any(len(column) > MAX_COLUMN_CHARACTERS for column in study.columns):
-        raise InputError(f"devices refuse a column name of more than {MAX_COLUMN_CHARACTERS:,} characters; shorten it")
+        advice = "check the encoding it was typed in"
+        raise InputError(f"the {what} holds text that is not valid Unicode; {advice}") from None
+    return keys
+
+
+def _live_study(keys: dict[str, Any]) -> Resolved:
+    _check_columns((study := resolve(Study(**keys))).columns)
     return study
+
+
+def _live_survey(keys: dict[str, Any]) -> Survey:
+    survey = Survey(**keys)
+    for question in survey.questions:
+        with in_question(question):
+            _check_columns(survey.study(question).columns)
+    return survey
+
+
+def _check_columns(columns: Sequence[str]) -> None:
+    if any(len(column) > MAX_COLUMN_CHARACTERS for column in columns):
+        raise InputError(f"devices refuse a column name of more than {MAX_COLUMN_CHARACTERS:,} characters; shorten it")
+
+
+async def _history(record: SurveyRecord, periods: Sequence[StoredPeriod]) -> AsyncIterator[bytes]:
+    """The JSON of a `HistoryData`, in pieces. Periods are stored as JSON, so the referee need not parse them."""
+    alerts = [alert for period in periods for alert in json.loads(period.alerts)]
+    heading = {"name": record.name, **{key: record.terms[key] for key in ("every", "budget", "per")}, "alerts": alerts}
+    yield f'{json.dumps(heading)[:-1]}, "periods": ['.encode()
+    for start in range(0, len(periods), _PERIODS_AT_ONCE):
+        some = map(StoredPeriod.json, periods[start : start + _PERIODS_AT_ONCE])
+        yield b"," * bool(start) + await asyncio.to_thread(b",".join, some)
+    yield b"]}"

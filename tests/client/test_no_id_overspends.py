@@ -88,7 +88,7 @@ async def test_no_id_passes_its_budget(hubs, tmp_path, clock, seed, per, keys):
 FAULTS = {
     "ids follow rows": (hashes.Ids, "hashes", lambda ids, _: np.arange(1, len(ids._texts) + 1, dtype=hashes.HASH)),
     "shards follow rows": (hashes.Ids, "shards", lambda ids, count: np.arange(len(ids._texts)) % count + 1),
-    "spellings differ": (hashes, "_id_text", str),
+    "spellings differ": (hashes, "id_text", str),
     "any clock is believed": (ledger, "date_charges", lambda _, now, asked=True: now),
 }
 

@@ -40,7 +40,7 @@ async def test_it_replaces_a_silent_speaker_of_a_sequential_study(hub):
     hand = await hub.enrolled(1000)
     asked = (await hand.hear("prompt")).positions
     async with running(visit(hub)) as (device,):
-        await until(lambda: hub.referee.studies[1].roll.waiting)
+        await until(lambda: hub.referee.studies[1].dealer.roll.waiting)
         await hand.report(b"", present=bytes(-(-(asked.stop - asked.start) // 8)))
         await device
     assert (await hub.analyst.status(study)).reports == 1

@@ -14,8 +14,7 @@ from fewbits import Outcome
 from fewbits.client.drawn import Drawn
 from fewbits.client.statement import statement
 from fewbits.proto import fewbits_pb2 as wire
-from fewbits.referee import roll
-from fewbits.referee import running as running_study
+from fewbits.referee import dealer, roll
 
 FIRST_COME = "took the first to arrive"
 
@@ -110,7 +109,7 @@ async def test_a_slow_gateway_keeps_its_share(hub):
     slow = await listening(hub, 1000)
     async with connected(hub, hub.fleet([1] * 1000), sessions=2):
         study = await hub.analyst.open(census(500))
-        await until(lambda: hub.referee.studies[1].roll.waiting)
+        await until(lambda: hub.referee.studies[1].dealer.roll.waiting)
         assert (await hub.analyst.status(study)).enrolled == 0
         assert 150 < len(await slow.enrol()) < 350  # Ten standard deviations.
 
@@ -130,7 +129,7 @@ async def test_a_draw_that_a_restart_cut_short_waits_for_the_same_parties(hub):
     await hub.start()
     first, second = (hub.hand(1000, hand.credential) for hand in hands)
     async with running(first.enrol()) as (early,):
-        await until(lambda: hub.referee.studies[1].roll.waiting)
+        await until(lambda: hub.referee.studies[1].dealer.roll.waiting)
         assert (await hub.analyst.status(study)).enrolled == 0
         assert len(await second.enrol()) + len(await early) == 500
 
@@ -156,7 +155,7 @@ async def test_a_silent_gateway_is_replaced_at_the_deadline(hub, plan):
 
 
 async def test_a_device_that_left_is_replaced_before_the_deadline(hub, monkeypatch):
-    monkeypatch.setattr(running_study, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(dealer, "QUIET_SECONDS", 0.1)
     study = await hub.analyst.open(census(1, deadline=3600))
     await (await hub.enrolled()).channel.close()
     assert await hub.device(2).run(once=True) is Outcome.TOOK_PART
@@ -201,7 +200,7 @@ async def test_closing_starts_a_study_with_the_devices_that_wait_for_a_stuck_par
     await listening(hub, 600)
     async with connected(hub, hub.fleet([1] * 2000), sessions=2):
         study = await hub.analyst.open(three_rounds(1000))
-        await until(lambda: hub.referee.studies[1].roll.waiting)
+        await until(lambda: hub.referee.studies[1].dealer.roll.waiting)
         await hub.analyst.close(study)
         result = await hub.analyst.result(study)
     assert result.users == 1000 and fewbits.replay(await hub.export(study)) == result

@@ -90,7 +90,7 @@ async def test_an_interactive_study_enrols_no_more_than_its_users(hub):
     study = await hub.analyst.open(three_rounds(1000))
     assert [len((await hub.enrolled(600)).tickets) for _ in range(2)] == [600, 400]
     async with running(hub.device(1).run(once=True)) as (spare,):
-        await until(lambda: len(hub.referee.studies[1].sessions) == 3)
+        await until(lambda: len(hub.referee.studies[1].dealer.sessions) == 3)
         assert (await hub.analyst.close(study)).enrolled == 1000
         assert await spare is Outcome.NOT_NEEDED
 

@@ -6,7 +6,7 @@ from support.live import census, running, until
 
 import fewbits
 from fewbits import Fleet, Outcome, Study
-from fewbits.referee import running as running_study
+from fewbits.referee import dealer
 from fewbits.referee.metrics import _RefereeCollector
 
 
@@ -27,7 +27,7 @@ def four(counts):
 
 
 async def test_refusals_and_silence_show_everywhere_and_outlive_restarts(hub, caplog, monkeypatch):
-    monkeypatch.setattr(running_study, "_LOG_SECONDS", 0.01)
+    monkeypatch.setattr(dealer, "_LOG_SECONDS", 0.01)
     caplog.set_level("INFO", "fewbits")
     study = await hub.analyst.open(private(10_000))
     await fleet(hub, "willing", [1] * 4000).run(once=True)
@@ -97,7 +97,7 @@ async def test_a_gateway_whose_column_was_renamed_stays_out_and_says_why(hub, ca
         Study(task="quantile", column="x", range=(0, 10_000), epsilon=1, model="sequential", users=5000)
     )
     async with running(fleet(hub, "hall", [20] * 3000).run()):
-        await until(lambda: hub.referee.studies[1].enrolled)
+        await until(lambda: hub.referee.studies[1].dealer.tickets.dealt)
     await hub.analyst.close(study)
     assert await fleet(hub, "hall", [20] * 3000, column="X2").run(once=True) is Outcome.REFUSED
     assert "the column 'x', which it no longer offers" in caplog.text
@@ -109,9 +109,9 @@ async def test_no_round_waits_for_a_gateway_that_gave_the_study_up(hub, protocol
     keys = {"task": "quantile", "column": "x", "range": (1, 64), "protocol": protocol, "epsilon": 6, "deadline": 3600}
     study = await hub.analyst.open(Study(users=2000, **keys))
     async with running(fleet(hub, "hall", [20] * 1000).run()):
-        await until(lambda: hub.referee.studies[1].enrolled)
+        await until(lambda: hub.referee.studies[1].dealer.tickets.dealt)
     assert await fleet(hub, "hall", [20] * 1000, column="X2").run(once=True) is Outcome.REFUSED
-    await until(lambda: hub.referee.studies[1].roll.replies)
+    await until(lambda: hub.referee.studies[1].dealer.roll.replies)
     await hub.start()
     await fleet(hub, "yard", [20] * 1000).run(once=True)
     assert four((await hub.analyst.result(study)).response) == (2000, 1000, 1000, 0)
@@ -120,7 +120,7 @@ async def test_no_round_waits_for_a_gateway_that_gave_the_study_up(hub, protocol
 async def test_a_study_that_nobody_answered_says_why(hub):
     study = await hub.analyst.open(private(10))
     await fleet(hub, "poor", [1] * 10, budget=0.5).run(once=True)
-    await until(lambda: hub.referee.studies[1].roll.replies)
+    await until(lambda: hub.referee.studies[1].dealer.roll.replies)
     error = (await hub.analyst.close(study)).error
     assert error.startswith("no device answered") and "10 for lack of budget" in error
     with pytest.raises(fewbits.StudyError, match="no device answered"):

@@ -6,11 +6,13 @@ import os
 import secrets
 import subprocess
 import sys
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import numpy as np
 
 import fewbits
+from fewbits.cli.main import app
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.packing import pack
 from fewbits.proto.prompts import decode_prompt
@@ -26,6 +28,7 @@ from fewbits.runtime.grpc_settings import (
 )
 
 PATIENCE = 60  # Only a hang should use this up.
+START = "2027-03-01T00:00:00+00:00"
 
 
 def census(users, domain=4, **keys):
@@ -110,12 +113,14 @@ class Hub:
 
     def __init__(self, folder):
         self.folder, self.state = folder, folder / "hub"
+        self.clock = time.time
         self._stack = AsyncExitStack()
 
     async def start(self, **options):
         """Start the referee, or start it again."""
         await self.stop()
-        serving = await self._stack.enter_async_context(fewbits.serve(self.state, "127.0.0.1:0", **options))
+        starting = fewbits.serve(self.state, "127.0.0.1:0", clock=self.clock, **options)
+        serving = await self._stack.enter_async_context(starting)
         self.referee, self.invite, self.access = serving.referee, serving.invite, serving.analyst
         self.analyst = await self._stack.enter_async_context(fewbits.Analyst(self.access))
         return self
@@ -138,6 +143,11 @@ class Hub:
 
     def fleet(self, values, name="fleet", access=None, **options):
         return fewbits.Fleet(access or self.invite, self.folder / name, {"x": values}, allow_exact=True, **options)
+
+    async def command(self, *words):
+        """Run one of the analyst's commands in this process."""
+        line = [*map(str, words), "--referee", str(self.state / "analyst.toml")]
+        await asyncio.to_thread(app, line, standalone_mode=False)
 
     async def export(self, study):
         await self.analyst.export(study, path := self.folder / f"{study}.jsonl")

@@ -135,7 +135,7 @@ async def test_a_device_that_changes_address_keeps_its_place(hub, mosquitto, has
     monkeypatch.setattr(mqtt, "PING_SECONDS", 0.15)
     study = await hub.analyst.open(three_rounds(300))
     async with relayed(mosquitto) as (relay, url), running(hub.device(2, broker=url).run()):
-        await until(lambda: hub.referee.studies[1].enrolled)
+        await until(lambda: hub.referee.studies[1].dealer.tickets.dealt)
         if told:
             relay.cut()
         else:  # The old connection stays open, and carries nothing.

@@ -1,0 +1,318 @@
+"""Deals a study's tickets to the devices that enrol, and says when a round has waited long enough.
+
+No device should pay for an answer that is thrown away. So `Dealer` deals only for the answers that a study lacks. A
+speaker that is marked absent, or stays silent past the deadline, is replaced by a further draw. Not so on a blackboard,
+where a protocol follows each ticket from round to round.
+
+`TimedDealer` deals to every device that comes before the study's time is up. A prompt says how long is left, and a
+device does not pay after that. The round stays open a little longer, for the reports that are on their way.
+"""
+
+import asyncio
+import logging
+import time
+import typing
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from fewbits.protocols.base.models import interactive
+from fewbits.protocols.base.roles import MAX_TICKETS
+from fewbits.referee import store
+from fewbits.referee.admission import AdmittedParty
+from fewbits.referee.engine import Engine
+from fewbits.referee.roll import QUIET_SECONDS, Roll
+from fewbits.referee.store import Grant, Reply
+from fewbits.referee.tickets import Tickets
+from fewbits.referee.transcript import CheckedReport
+from fewbits.referee.turnout import Attendance, Turnout
+from fewbits.runtime.clock import Clock, pause_until
+from fewbits.runtime.database import Database
+
+NO_ENROLMENT, NO_ROUNDS = 1, 2
+GRACE_SECONDS = 10.0
+"""How long a timed study waits for reports after its time. It is longer than a party pauses before it reconnects."""
+_LOG_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class SessionHandle(typing.Protocol):
+    """What a study and the referee use of a `Session`, whose module imports both of them."""
+
+    party: AdmittedParty
+
+    def notify(self, study: int) -> None: ...
+
+    def tell_off_duty(self) -> None: ...
+
+    def dismiss(self, reason: Exception) -> None: ...
+
+
+class Dealer:
+    def __init__(self, database: Database, record: store.Record, engine: Engine, deadline: float | None) -> None:
+        self.tickets, self.roll, self.attendance = Tickets(), Roll(), Attendance(engine)
+        self.sessions: dict[int, SessionHandle] = {}
+        """By party id, for the parties that are enrolled and connected."""
+        self.closes = record.closes
+        self._database, self._record, self._engine, self._deadline = database, record, engine, deadline
+        self._interactive = interactive(engine.protocol.model)
+        self._changed = asyncio.Event()
+        self._last_heard = 0.0
+        self._logging: asyncio.TimerHandle | None = None
+
+    @property
+    def enrolling(self) -> bool:
+        return self._interactive and self.tickets.dealt < self._engine.roles.users and not self.closes
+
+    @property
+    def turnout(self) -> Turnout:
+        return Turnout.of(self.attendance, self.roll)
+
+    def undrawn(self) -> int:
+        return sum(max(0, reply.ready - self.tickets.held_by(party)) for party, reply in self.roll.replies.items())
+
+    def seconds_left(self) -> float | None:
+        """How long devices may still answer, where the clock decides that."""
+        return None
+
+    def may_prompt(self, party: int) -> bool:
+        """Whether the party may still be asked for an answer that it has not given."""
+        grants = self.tickets.of(party)
+        if party in self.roll.waiting or (self._interactive and grants):
+            return True
+        return any((party, grant.page) in self.attendance.awaited for grant in grants)
+
+    def call(self, replies: dict[int, Reply]) -> None:
+        """Take the stored replies, and wait to hear from each party that may have a device for the draw."""
+        for party, reply in replies.items():
+            self._record_reply(party, reply)
+        spare = {party: reply.unheard + reply.ready - self.tickets.held_by(party) for party, reply in replies.items()}
+        self.roll.call({party: devices for party, devices in spare.items() if devices > 0})
+
+    async def resume(self) -> None:
+        """Take up the draw where the file has it. The tickets and the reports must be in place."""
+        self.roll.first_come, self.roll.missed = bool(self._record.first_come), self._record.missed
+        self.call(await self._database.transact(partial(store.replies, study=self._record.number)))
+
+    async def enrol(self, session: SessionHandle, reply: Reply) -> None:
+        """Take a party's reply to the offer. Its ready devices wait to be drawn, if the study may yet need them."""
+        party = session.party
+        if not reply.ready or reply != Reply(ready=reply.ready) or self.roll.replies.get(party.id, reply) != reply:
+            step = partial(store.set_replies, study=self._record.number, replies={party.id: reply})
+            await self._database.transact(step, lambda _: self._record_reply(party.id, reply))
+        if reply.ready < party.devices:
+            self._log_soon()
+        if reply.ready:
+            self.sessions[party.id] = session
+        else:
+            self.sessions.pop(party.id, None)
+        self._wait(party, reply.ready - self.tickets.held_by(party.id))
+        self._changed.set()
+
+    def leave(self, party: int) -> None:
+        self.sessions.pop(party, None)
+        if not self.roll.exhausted:
+            self._changed.set()
+        self.roll.set_waiting(party, 0)
+
+    async def close(self) -> None:
+        """Start a study that is enrolling with the devices that it has; end any other with the answers it has."""
+        await self._close(NO_ENROLMENT if self.enrolling else NO_ROUNDS)
+
+    def look_at_clock(self) -> None:
+        """For a caller who knows that the clock has moved."""
+        self._changed.set()
+
+    async def deal(self, drawn: dict[int, int]) -> None:
+        """Give each of these parties so many of the next tickets."""
+        study, engine = self._record.number, self._engine
+        replacing = self.attendance.round if self._interactive else 0
+        new, first = [], self.tickets.dealt
+        for party, count in drawn.items():
+            peer = self.sessions[party].party if party in self.sessions else None
+            at_random = peer is not None and peer.devices > 1 and peer.version > 1
+            new.append(Grant(party, self.tickets.next_page(party), range(first, first + count), replacing, at_random))
+            first += count
+        first_come, missed = self.roll.first_come, self.roll.missed
+        await store.insist(self._database, lambda db: store.add_grants(db, study, new, first_come, missed))
+        self.tickets.add(new)
+        if replacing:
+            engine.add_speakers(range(new[0].tickets.start, first))
+        for grant in new:
+            if self.attendance.round:
+                self.attendance.expect(grant)
+            if session := self.sessions.get(grant.party):
+                self._wait(session.party, self.roll.waiting.get(grant.party, 0) - len(grant.tickets))
+                session.notify(study)
+        self.renew_deadline()
+        self._changed.set()
+
+    async def enrol_devices(self) -> None:
+        """An interactive study deals its tickets before its first round."""
+        await self._draw_until(lambda: not self.enrolling)
+        if self._interactive and self.closes == NO_ENROLMENT:  # Devices may have been waiting for a slow party's reply.
+            self.roll.stop_waiting()
+            if drawn := self.roll.draw(self._engine.roles.users - self.tickets.dealt):
+                await self.deal(drawn)
+        if not self._drawing:
+            self._release_waiting()
+
+    def begin_round(self) -> None:
+        """Await each grant that has a speaker."""
+        engine, tickets = self._engine, self.tickets
+        self.attendance.begin_round()
+        if self._interactive:  # There are replacements already only where a stored round is played again.
+            for grant in tickets.past(engine.roles.users):
+                if grant.round == engine.prompt.round:
+                    engine.add_speakers(grant.tickets)
+        everyone = engine.prompt.everyone
+        for grant in tickets.grants if everyone else tickets.holding(engine.speakers(range(tickets.dealt))):
+            self.attendance.expect(grant)
+
+    async def play_round(self) -> None:
+        """Prompt the speakers, and return when the round is over."""
+        for party, _ in self.attendance.awaited:
+            if session := self.sessions.get(party):
+                session.notify(self._record.number)
+        self.renew_deadline()
+        await self._gather_answers()
+
+    def renew_deadline(self) -> None:
+        self._last_heard = time.monotonic()
+
+    def hear(self, party: int, page: int, checked: CheckedReport) -> None:
+        self.attendance.hear(party, page, *checked)
+        if some_absent := len(checked.batch.symbols) < len(checked.batch.indices):
+            self._log_soon()
+        if some_absent or not self.attendance.awaited:
+            self._changed.set()
+
+    def give_up(self, party: int, page: int) -> None:
+        self.attendance.give_up(party, page)
+        self._changed.set()
+
+    async def _close(self, closes: int) -> None:
+        def committed(_: object) -> None:
+            self.closes = max(self.closes, closes)
+            self._changed.set()
+
+        await self._database.transact(partial(store.close_study, study=self._record.number, closes=closes), committed)
+
+    def _record_reply(self, party: int, reply: Reply) -> None:
+        self.roll.record(party, reply)
+        self.attendance.set_withdrawn(party, [] if reply.ready or reply.unheard else self.tickets.of(party))
+
+    @property
+    def _drawing(self) -> bool:
+        """Whether a device with no ticket may yet get one."""
+        return self.enrolling or not (self.closes or self._engine.protocol.model == "blackboard")
+
+    def _wait(self, party: AdmittedParty, devices: int) -> None:
+        grants = self.tickets.of(party.id)
+        takes_more = not grants or (party.version > 1 and grants[0].at_random)
+        self.roll.set_waiting(party.id, devices if takes_more and self._drawing else 0)
+
+    def _release_waiting(self) -> None:
+        for party in list(self.roll.waiting):
+            self.roll.set_waiting(party, 0)
+            self.sessions[party].notify(self._record.number)
+
+    async def _gather_answers(self) -> None:
+        await self._draw_until(self._round_is_over)
+
+    def _round_is_over(self) -> bool:
+        attendance = self.attendance
+        if self.closes == NO_ROUNDS or attendance.awaited:
+            return self.closes == NO_ROUNDS
+        if attendance.short <= 0 or not self._drawing:
+            return True
+        # A one-round study stays open for latecomers, unless all that it lacks are devices that have no number.
+        return self.roll.exhausted and (self._interactive or attendance.short <= attendance.counts()["no_number"])
+
+    async def _draw_until(self, done: Callable[[], bool]) -> None:
+        """Deal tickets for the answers that are lacking, and give up on speakers that stay silent."""
+        engine, attendance = self._engine, self.attendance
+        while not done():
+            self._changed.clear()
+            lacking = engine.roles.users - self.tickets.dealt if self.enrolling else attendance.short
+            if self._drawing and (drawn := self.roll.draw(min(lacking, MAX_TICKETS - self.tickets.dealt))):
+                await self.deal(drawn)
+            elif (patience := self._patience()) is not None and patience <= 0:
+                log.warning("study %s: round %d reached its deadline", self._record.id, engine.prompt.round)
+                for party, page in list(attendance.awaited):
+                    attendance.give_up(party, page)
+                self._log_soon()
+            else:
+                await self._change(min(filter(None, [patience, self.roll.seconds_left]), default=None))
+
+    async def _change(self, seconds: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
+
+    def _patience(self) -> float | None:
+        """Seconds until the awaited speakers are given up. Where all have left and others wait, that is sooner."""
+        awaited, seconds = self.attendance.awaited, self._deadline
+        if seconds is None or not awaited:
+            return None
+        if self.roll.waiting and not any(party in self.sessions for party, _ in awaited):
+            seconds = min(seconds, QUIET_SECONDS)
+        return self._last_heard + seconds - time.monotonic()
+
+    def _log_soon(self) -> None:
+        """One line stands for all the devices that refuse or fall silent within a few seconds."""
+
+        def write() -> None:
+            self._logging = None
+            if self.closes < NO_ROUNDS:
+                log.info("study %s so far: %s", self._record.id, self.turnout)
+
+        if not self._record.survey:  # A survey logs each period as a whole.
+            self._logging = self._logging or asyncio.get_running_loop().call_later(_LOG_SECONDS, write)
+
+
+class TimedDealer(Dealer):
+    def __init__(self, database: Database, record: store.Record, engine: Engine, clock: Clock) -> None:
+        super().__init__(database, record, engine, None)
+        assert record.until is not None
+        self._until, self._clock = record.until, clock
+
+    def seconds_left(self) -> float:
+        return 0.0 if self.closes else max(0.0, self._until - self._clock())
+
+    async def resume(self) -> None:
+        await super().resume()
+        if not self.seconds_left():
+            self.closes = NO_ROUNDS
+
+    async def close(self) -> None:
+        """Its time is up now. Closing it again does not wait for the reports that are on their way."""
+        await self._close(NO_ROUNDS if self.closes else NO_ENROLMENT)
+
+    @property
+    def _drawing(self) -> bool:
+        return self.seconds_left() > 0
+
+    async def _gather_answers(self) -> None:
+        while self._drawing:
+            self._changed.clear()
+            if drawn := self._all_waiting():
+                await self.deal(drawn)
+            else:
+                await self._change(pause_until(self._until, self._clock))
+        self.closes = max(self.closes, NO_ENROLMENT)  # The clock might go back.
+        self._release_waiting()
+        last_moment = time.monotonic() + GRACE_SECONDS
+        while self.attendance.awaited and self.closes < NO_ROUNDS and time.monotonic() < last_moment:
+            self._changed.clear()
+            await self._change(last_moment - time.monotonic())
+
+    def _all_waiting(self) -> dict[int, int]:
+        drawn, room = {}, MAX_TICKETS - self.tickets.dealt
+        for party, devices in self.roll.waiting.items():
+            # A gateway of version 1 answers for at most `users` devices.
+            most = room if self.sessions[party].party.version > 1 else min(room, self._engine.roles.users)
+            if count := min(devices, most):
+                drawn[party], room = count, room - count
+        return drawn

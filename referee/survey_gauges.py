@@ -1,0 +1,63 @@
+"""The latest results of a referee's open surveys, as Prometheus gauges.
+
+Each label makes a series that a monitoring system must keep, so their number is bounded: a question gives its largest
+figures, and all devices come before any group.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from datetime import datetime
+from itertools import islice
+
+import numpy as np
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+
+from fewbits.protocols.result import ResultData
+from fewbits.protocols.survey.series import by_group, entry_label
+from fewbits.referee.archive import Recent
+
+MOST_OF_A_RESULT, MOST_OF_A_QUESTION = 20, 100
+
+_FIGURES = {
+    "estimate": "A question's latest estimate.",
+    "low": "The lower end of its interval.",
+    "high": "The upper end of its interval.",
+}
+_OF_A_QUESTION = {
+    "asked": "Devices on duty that were asked, in the latest period.",
+    "answered": "Devices that answered, in the latest period.",
+    "refused": "Devices that refused, in the latest period.",
+    "silent": "Devices that said nothing, in the latest period.",
+    "alert": "1 if the latest period raised an alert.",
+    "ended_seconds": "When the period of the latest estimate ended, since 1970.",
+}
+
+
+def survey_gauges(surveys: Mapping[str, Recent]) -> Iterator[Metric]:
+    gauges = {
+        name: GaugeMetricFamily(f"fewbits_survey_{name}", meaning, labels=["survey", "question", *more])
+        for meanings, more in ((_FIGURES, ["group", "label"]), (_OF_A_QUESTION, []))
+        for name, meaning in meanings.items()
+    }
+    for survey, recent in surveys.items():
+        for question, response in (recent.last.response if recent.last else {}).items():
+            alerted = any(alert.question == question for alert in recent.alerts)
+            for name, count in (asdict(response) | {"alert": alerted}).items():
+                gauges[name].add_metric([survey, question], int(count))
+        for question, result in recent.results.items():
+            if result.ended:
+                gauges["ended_seconds"].add_metric([survey, question], datetime.fromisoformat(result.ended).timestamp())
+            for labels, figures in dict(islice(_figures(result), MOST_OF_A_QUESTION)).items():
+                for name, value in figures.items():
+                    gauges[name].add_metric([survey, question, *labels], value)
+    yield from gauges.values()
+
+
+def _figures(result: ResultData) -> Iterator[tuple[tuple[str, str], dict[str, float]]]:
+    for group, own in by_group(result).items():
+        columns = {name: np.ravel(getattr(own, name)) for name in _FIGURES if getattr(own, name) is not None}
+        largest = np.argsort(-np.abs(columns.get("estimate", [])), kind="stable")[:MOST_OF_A_RESULT]
+        for place in sorted(largest.tolist()):
+            labels = group or "", entry_label(own, place) or ""
+            yield labels, {name: float(column[place]) for name, column in columns.items()}
