@@ -10,7 +10,7 @@ from fewbits.proto.prompts import PAGE
 
 
 def findings(result):
-    return result.to_dict() | {"seconds": None, "traffic": result.traffic.payload_bits}
+    return result.to_dict() | dict.fromkeys(("opened", "ended", "seconds")) | {"traffic": result.traffic.payload_bits}
 
 
 @pytest.mark.parametrize(
