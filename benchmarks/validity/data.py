@@ -149,6 +149,7 @@ class _Numbers(Source):
             self.offset, self.scale = self.offset * weights, self.scale * weights
         mean, first = self.offset + self.scale * self.atoms.mean(), self.offset[0] + self.scale[0] * self.atoms
         self.law = Law(mean=mean, below=lambda points: np.searchsorted(first, points, side="right") / len(first))
+        self.typical_length = np.sqrt(mean @ mean + self.scale @ self.scale * self.atoms.var())
         if "reference" in self.task.keys:
             self.keys = {"reference": mean.clip(low, high).tolist()}
 

@@ -56,7 +56,8 @@ def _probes(trial: Trial) -> dict[str, Probe]:
                 protocols = trial.protocol(**better), trial.protocol(**worse)
                 if protocols[0].name != protocols[1].name or better.keys() - {"protocol", "model"}:
                     predicted = protocols[0].predict(trial.resolved(**better))
-                    probes[name] = partial(_observe_pair, trial, name, better, worse, factor, predicted)
+                    if not _is_excused(trial, name, predicted):
+                        probes[name] = partial(_observe_pair, trial, name, better, worse, factor, predicted)
     return probes
 
 
@@ -71,6 +72,17 @@ def _is_right_by_luck(trial: Trial) -> bool:
         return bool(np.abs(trial.law.mean - (low + high) / 2).max() < _NEAR_THE_GUESS * (high - low) / 2)
     ranks = np.array(trial.resolved().quantiles) if "q" in trial.task.keys else np.linspace(0, 1, 21)
     return bool(np.abs(trial.law.below(low + ranks * (high - low)) - ranks).max() < _NEAR_THE_GUESS)
+
+
+def _is_excused(trial: Trial, name: str, predicted: float) -> bool:
+    """Two comparisons of means that no choice of protocol can win on all data."""
+    if trial.task.quantity != "mean" or trial.task.null:
+        return False
+    # While the noise passes the error of guessing the middle, the first evidence only moves a good guess away.
+    if predicted > np.linalg.norm(trial.law.mean - sum(trial.source.ends) / 2):
+        return True
+    # `auto` takes the radius at its word. On far shorter vectors, a protocol that is worse on long ones can win.
+    return name.startswith("auto") and trial.source.typical_length < trial.keys.get("radius", 0) / 2
 
 
 def _comparisons(trial: Trial) -> Iterator[tuple[str, Keys, Keys, float]]:
