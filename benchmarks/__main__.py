@@ -16,7 +16,7 @@ from benchmarks.report import Row, hardware
 # A part is a module's `measure()`, or its `measure_time()` if the name ends in -time.
 SEEDED = (
     *("optimal", "users", "coverage", "simulation", "leaky", "identity", "matrix", "contingency", "hitters"),
-    *("means", "live_means", "vectors", "quantiles", "models", "plans"),
+    *("independence", "means", "live_means", "vectors", "quantiles", "models", "plans"),
 )
 """These give the same figures under any load."""
 TIMED = (

@@ -1,7 +1,7 @@
 """Studies run at their planned size: errors against the goal, and power against 0.8.
 
 An error is the largest over several populations. The curve for histograms was fitted at other settings, but the
-plan's margin and the independence test's correction were chosen after seeing these rows.
+plan's margin was chosen after seeing these rows.
 """
 
 import math
@@ -59,7 +59,7 @@ TESTS: list[tuple[Keys, float]] = [
     ({"task": "independence-test", "domain": (8, 6), "epsilon": 1.2}, 0.45),
     ({"task": "mean-test", "sigma": 1, "dimension": 14, "bits": 2}, 0.4),
 ]
-# The p-value's slack depends on the margins, which a plan does not know, so it can ask for too many users.
+# The plan is for the worst margins, and these are even, so it asks for too many users.
 KNOWN_SHORT: list[tuple[Keys, float]] = [({"task": "independence-test", "domain": (4, 4), "bits": 1}, 0.3)]
 _TRIALS = 300
 

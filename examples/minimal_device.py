@@ -311,6 +311,9 @@ def or_missing(spec):
     last = symbols + spec.extra - 1
 
     def encode(value, slot, draw):
+        if spec.inner.HasField("pair_hash"):
+            sizes = spec.inner.pair_hash.first_size, spec.inner.pair_hash.second_size
+            value = [index if index < size else None for index, size in zip(value, sizes, strict=True)]
         drawn, missing = draw(32), None in value
         own = inner([entry or 0 for entry in value], (slot - slot // period) % slots if period else slot, draw)
         stand_in = sum(cut <= drawn for cut in cuts) if cuts else drawn * (spec.among or symbols) >> 32

@@ -41,26 +41,37 @@ def replay(path: Path | str) -> Result:
     except InputError as error:
         raise InputError(f"cannot replay {path}: {error}") from None
     except ChangedError as error:
-        raise StudyError(f"cannot replay {path}: it holds no result, and {error}. {_CAUSES}") from None
+        raise StudyError(f"cannot replay {path}: it holds no result, and {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, ParseError) as error:
         raise InputError(f"cannot replay {path}: it is damaged ({error}); export the study again") from None
 
 
 def _replay(lines: Iterator[Any]) -> ResultData:
-    keys, protocol, seed, turnout = read_opening(lines)
+    keys, protocol, seed, turnout, numpy = read_opening(lines)
     engine = restart(keys, protocol, seed)
     rounds, stored = read_transcript(lines, engine.roles)
-    if stored is None:
-        return _recompute(engine, rounds, turnout)
     try:
         result = _recompute(engine, rounds, turnout)
+        if stored is None:
+            return result
         _check_same(result, stored)
     except ChangedError as difference:
-        note = f"Not verified: this is the result that the file states, since {difference}. {_CAUSES}"
+        reason = f"{difference}. {_CAUSES}{_numpy_as_cause(numpy)}"
+        if stored is None:
+            raise ChangedError(reason) from None
+        note = f"Not verified: this is the result that the file states, since {reason}"
         warnings.warn(note, stacklevel=3)  # A program that reads only the estimate would miss a note.
         return replace(stored, notes=(note, *stored.notes))
     timed = result.with_groups(opened=stored.opened, ended=stored.ended, seconds=stored.seconds)
     return replace(timed, traffic=stored.traffic)
+
+
+def _numpy_as_cause(version: str | None) -> str:
+    """A p-value is drawn alike under any NumPy, but the referee's shuffles and picks may not be."""
+    if version == np.__version__:
+        return ""
+    written = f"NumPy {version!s:.20}" if version else "a NumPy that it does not name"
+    return f" NumPy may also draw differently: the file was written under {written}, and this is {np.__version__}."
 
 
 def _recompute(engine: Engine, rounds: list[ExportedRound], turnout: Turnout | None) -> ResultData:

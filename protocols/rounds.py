@@ -16,6 +16,7 @@ from fewbits.protocols.base.arrays import Array, Floats, crosstab
 from fewbits.protocols.base.coins import coin
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import ProtocolError
+from fewbits.protocols.base.stable_draws import StableGenerator
 from fewbits.protocols.base.text import Label
 from fewbits.protocols.channels.channel import Channel
 from fewbits.protocols.result import CrossTable
@@ -65,7 +66,7 @@ class Messages:
     @cached_property
     def rng(self) -> np.random.Generator:
         """The referee's own randomness. It comes with the messages, so it cannot serve as a public coin."""
-        return np.random.default_rng(self.referee_seed)
+        return StableGenerator(self.referee_seed)
 
     def counts(self) -> Array:
         """How often each slot (row) sent each symbol (column)."""

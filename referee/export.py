@@ -29,6 +29,15 @@ from fewbits.runtime.database import Database
 NAME, VERSION = "fewbits-export", 2
 
 
+class Opening(NamedTuple):
+    keys: dict[str, object]
+    protocol: str
+    seed: int
+    turnout: Turnout | None
+    numpy: str | None
+    """The version that the referee ran when it wrote the file. Version 1 of the format does not say."""
+
+
 class ExportedRound(NamedTuple):
     """`symbols` came from those speakers that are `present`, of the speakers `among` a range of tickets."""
 
@@ -44,6 +53,7 @@ async def export_lines(database: Database, record: store.Record, turnout: Turnou
     study = record.number
     keys = json.loads(await database.transact(partial(store.definition, study=study)))
     opening = {"id": record.id, "protocol": record.protocol, "seed": str(record.seed), "study": keys}
+    opening["numpy"] = np.__version__
     yield _line({"format": NAME, "version": VERSION, **opening, "turnout": turnout and asdict(turnout)})
     for number in range(1, await database.transact(partial(store.rounds, study=study)) + 1):
         stored, prompt, tickets, symbols, groups = await read_round(database, record, number)
@@ -59,8 +69,8 @@ async def export_lines(database: Database, record: store.Record, turnout: Turnou
     yield await asyncio.to_thread(_line, {"result": result, "error": record.error})
 
 
-def read_opening(lines: Iterator[Any]) -> tuple[dict[str, object], str, int, Turnout | None]:
-    """The study's keys, its protocol's name, its seed and its turnout, from the first of an export's parsed lines."""
+def read_opening(lines: Iterator[Any]) -> Opening:
+    """From the first of an export's parsed lines."""
     opening = next(lines, None)
     if not isinstance(opening, dict) or opening.get("format") != NAME:
         raise InputError("it was not written by `fewbits study export`")
@@ -68,7 +78,7 @@ def read_opening(lines: Iterator[Any]) -> tuple[dict[str, object], str, int, Tur
         raise InputError(f"it is of format version {opening['version']}, newer than this fewbits reads; upgrade")
     require(opening["study"].get("users"), "its study has no users")
     turnout = Turnout(**opening["turnout"]) if opening.get("turnout") else None
-    return opening["study"], opening["protocol"], int(opening["seed"]), turnout
+    return Opening(opening["study"], opening["protocol"], int(opening["seed"]), turnout, opening.get("numpy"))
 
 
 def read_transcript(lines: Iterator[Any], roles: Roles) -> tuple[list[ExportedRound], ResultData | None]:

@@ -67,6 +67,8 @@ def adopt_channel(engine: Engine, stored: wire.Prompt) -> bool:
 
 def _kind(channel: wire.Channel) -> tuple[object, ...]:
     """The encoder, any encoder inside it, and whether the noise is a matrix."""
+    if channel.or_missing.inner.HasField("pair_hash"):  # The independence test decodes it with or without the wrapper.
+        channel = channel.or_missing.inner
     return channel.WhichOneof("encoder"), channel.binned.inner.WhichOneof("encoder"), channel.HasField("matrix")
 
 

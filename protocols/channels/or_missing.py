@@ -4,6 +4,8 @@ A device with no value answers like any other, through the same noise, so that t
 value is NaN. With K the inner encoder's symbols, such a device gives the symbol K where `extra` is set. No other device
 gives that. Without `extra`, its symbol is a draw.
 
+A `PairHash` inside it reads only the listed categories, and a pair is missing where either part is `(other)`.
+
 Every device draws a uniform integer u of 32 bits. With `cuts`, the draw is the number of them that are at most u.
 Without, it is floor(u * among / 2^32).
 
@@ -20,7 +22,9 @@ from fewbits.protocols.base.errors import require
 from fewbits.protocols.base.randomness import Randomness
 from fewbits.protocols.base.roles import MAX_SLOTS
 from fewbits.protocols.channels.encoder import Encoder, no_entries
+from fewbits.protocols.channels.pair_hash import PairHash
 from fewbits.protocols.channels.response import MAX_SYMBOLS
+from fewbits.protocols.spaces.categories import Pairs
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.space import Space
 
@@ -65,6 +69,8 @@ class OrMissing:
         return min(self.inner.slots * (self.period or 1), MAX_SLOTS)
 
     def accepts(self, space: Space) -> bool:
+        if isinstance(self.inner, PairHash):
+            return isinstance(space, Pairs) and (space.first.listed, space.second.listed) == self.inner.sizes
         return isinstance(space, Numbers) and self.inner.accepts(space)
 
     def asks(self, slots: Array) -> Flags:
@@ -80,7 +86,7 @@ class OrMissing:
 
     def encode(self, values: Array, slots: Array, randomness: Randomness) -> Array:
         """Every device takes every step, whether or not it has a value, so that the time taken is the same."""
-        gaps = np.isnan(values)
+        gaps = values >= self.inner.sizes if isinstance(self.inner, PairHash) else np.isnan(values)
         missing = gaps if gaps.ndim == 1 else gaps.any(axis=1)
         drawn, filled = self._draw(randomness.aside().words(WIDTH)), _zeroed(values, gaps)
         symbols = self.inner.encode(filled, self.inner_slots(slots), randomness).astype(np.uint32)
@@ -97,6 +103,6 @@ class OrMissing:
 
 
 def _zeroed(values: Array, gaps: Flags) -> Array:
-    """0 in place of NaN. It clears their bits, where np.where might branch."""
+    """0 in place of each gap. It clears their bits, where np.where might branch."""
     cleared: Array = values.view(f"u{values.itemsize}") * ~gaps
     return cleared.view(values.dtype)

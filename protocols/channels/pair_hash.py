@@ -54,6 +54,10 @@ class PairHash:
         )
 
     @property
+    def sizes(self) -> tuple[int, int]:
+        return self.first_size, self.second_size
+
+    @property
     def shape(self) -> tuple[int, int]:
         return self.first_symbols, self.second_symbols
 
@@ -76,7 +80,7 @@ class PairHash:
         return self.views * (QUESTIONS if self.one_bit else 1)
 
     def accepts(self, space: Space) -> bool:
-        return isinstance(space, Pairs) and (space.first.size, space.second.size) == (self.first_size, self.second_size)
+        return isinstance(space, Pairs) and (space.first.size, space.second.size) == self.sizes
 
     def hash_slots(self, views: Array) -> tuple[Array, Array]:
         """The slot of each category's hash in these views."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewbits.protocols.base.errors import UnsuitedError
+from fewbits.protocols.planning.planner import MARGIN
 from fewbits.protocols.protocol import Prediction, Protocol
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.rounds import Answer
@@ -31,7 +32,7 @@ def with_detectable(answer: Answer, study: Resolved, protocol: Protocol, heard: 
 def predicted_for(predict: Prediction, study: Resolved, users: float) -> float:
     """For a protocol that knows what its devices were worth, as when groups differ in size. It may be infinite."""
     try:
-        return float(predict(study.with_users(int(users)))) if users >= 1 else math.inf
+        return MARGIN * float(predict(study.with_users(int(users)))) if users >= 1 else math.inf
     except UnsuitedError:
         return math.inf
 

@@ -74,6 +74,6 @@ def pvalue(vectors: Array, alpha: float, rng: np.random.Generator, offsets: Floa
         return np.asarray(products.take(picks[:, None] * len(products) + picks).sum(axis=(0, 1)))
 
     def draw(count: int) -> Floats:
-        return statistics(real + rng.integers(copies, size=(parts, count)))
+        return statistics(real + (copies * rng.random((parts, count))).astype(np.intp))
 
     return monte_carlo.pvalue(float(statistics(real)[0]), draw, alpha)

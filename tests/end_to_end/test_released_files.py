@@ -28,11 +28,13 @@ RELEASED = Path(__file__).parent / "released"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text("utf-8"))
 ONE_ROUND, INTERACTIVE = EXPECTED["one-round"], EXPECTED["interactive"]
 OLD_DEVICES, NEW_DEVICES = 500, 300
+TESTERS = "central", "private-coin", "public-coin"
 
 # Protocols that ask or answer differently from the release, as "task/name". Their interactive studies may end with
 # a message, and their exports may go unverified. The changelog must name each.
 CHANGED = {
     "histogram/adaptive-blocks",
+    *(f"{task}-test/{name}" for task in ("identity", "independence", "two-sample") for name in TESTERS),
     "mean/gaussian-two-rounds",
     "mean/vector-entries",
     "mean/bounded",

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fewbits
@@ -24,8 +25,9 @@ def later_version(monkeypatch):
     monkeypatch.setattr(fewbits.Result, "of", lambda result: result)
 
 
-def stating(folder, **fields):
+def stating(folder, numpy=None, **fields):
     *lines, last = map(json.loads, EXPORT.read_text("utf-8").splitlines())
+    lines[0]["numpy"] = numpy
     last["result"] |= fields
     (folder / "export.jsonl").write_text("\n".join(map(json.dumps, [*lines, last])))
     return folder / "export.jsonl"
@@ -40,3 +42,8 @@ def test_an_export_that_lacks_the_field_or_agrees_is_verified(tmp_path, fields):
 def test_an_export_that_has_the_field_wrong_is_not_verified(tmp_path):
     with pytest.warns(UserWarning, match="Not verified.*'heard'"):
         fewbits.replay(stating(tmp_path, heard=8))
+
+
+def test_a_result_that_differs_under_another_numpy_names_both_versions(tmp_path):
+    with pytest.warns(UserWarning, match=f"written under NumPy 1.99.0, and this is {np.__version__}"):
+        fewbits.replay(stating(tmp_path, numpy="1.99.0", heard=8))

@@ -226,7 +226,7 @@ def keeps_its_promise(study, columns):
     def agree(earlier, later):
         later.use_stored_channel(earlier.prompt.channel)
         ours, theirs = (run_in_memory(each, cohort.values, 0, None, cohort.groups) for each in (later, earlier))
-        return ours == theirs
+        return replace(ours, detectable=None) == replace(theirs, detectable=None)  # It is predicted from the budgets.
 
     # A step of one may leave the encoder as it was, so there is a longer one too.
     return not engine(0).accepts_stored_channel or all(agree(engine(less), engine(1)) for less in (0, -1))

@@ -123,6 +123,8 @@ def channels():
     shifted = ShiftedBins(4, 5, np.array([-1.5, 0, 0.25, 1.75]), np.array([0, 3, 10, 16], np.uint8))
     yield Channel.of(shifted, None), numbers(1) * 2
     yield Channel.of(OrMissing(shifted, extra=True), 3), with_gaps(1)
+    yield Channel.of(OrMissing(PairHash(3, 2, 3, 2), extra=True), 3), pairs(4, 3)
+    yield Channel.of(OrMissing(PairHash(5, 3, 2, 2, 6, SEED, one_bit=True), period=8), 3), pairs(6, 4)
 
 
 def channel_vector(number, channel, values):

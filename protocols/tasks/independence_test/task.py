@@ -18,7 +18,7 @@ def rates(study: Resolved, model: Model, distance: float) -> Iterator[Floor]:
 
 def _cells_in_blocks(study: Resolved) -> int:
     assert isinstance(study.space, Pairs)
-    return 4 * (study.space.first.size // 2) * (study.space.second.size // 2)
+    return 4 * (study.space.first.listed // 2) * (study.space.second.listed // 2)
 
 
 TASK = Task(
@@ -29,7 +29,7 @@ TASK = Task(
     answer="verdict",
     protocols=(protocols.CENTRAL, protocols.PRIVATE_COIN, protocols.PUBLIC_COIN),
     null="the two columns are independent",
-    missing_note="Missing values are tested too: columns that tend to be missing together count as dependent.",
+    pilot_forecast=protocols.on_pilot,
     floors=floors,
     rates=rates,
 )

@@ -12,6 +12,7 @@ Walsh coefficient of the difference equally, so that no difference is invisible.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from fewbits.protocols.channels.encoder import Encoder, Identity
 from fewbits.protocols.channels.linear_hash import LinearHash, degree_for
 from fewbits.protocols.channels.partition import MAX_ENTRIES, Partition
 from fewbits.protocols.kit import Channel, RandomisedResponse, Resolved, baseline, declare
+from fewbits.protocols.planning.detectable import predicted_for
 from fewbits.protocols.rounds import Answer, Coins, Messages, Round, Rounds
 from fewbits.protocols.spaces.categories import NO_GROUP
 from fewbits.protocols.stats import contingency
@@ -61,14 +63,20 @@ def _compare(study: Resolved, asked: Encoder) -> Rounds:
         sizes[labels.index(NO_GROUP)] = 0
     present = np.count_nonzero(sizes)
     if present < 2:
-        return Answer(pvalue=1.0, notes=(*notes, "Fewer than two groups answered, so there was nothing to compare."))
+        notes += ("Fewer than two groups answered, so there was nothing to compare.",)
+        return Answer(pvalue=1.0, detectable=math.inf, notes=notes)
     largest = np.argsort(-sizes, kind="stable")[:2]
     if present > 2:
         first, second = (labels[code] for code in largest)
         notes += (f"{present:,} groups answered. The test compares the two largest, {first!r} and {second!r}.",)
     tables, encoder = _tables(messages, codes, *largest.tolist()), messages.channel.encoder
     terms = _walsh_terms(encoder) if isinstance(encoder, LinearHash) else None
-    return Answer(pvalue=contingency.pvalue(tables, study.alpha, messages.rng, terms), notes=notes)
+    worth = 4 / (1 / sizes[largest]).sum()  # So many devices in equal groups would do as well.
+    return Answer(
+        pvalue=contingency.pvalue(tables, study.alpha, messages.rng, terms),
+        detectable=predicted_for(partial(_through, encoder), study, worth),
+        notes=notes,
+    )
 
 
 def _tables(messages: Messages, codes: Array, first: int, second: int) -> Array:
@@ -118,6 +126,14 @@ def _through_hash(study: Resolved, symbols: int) -> float:
         return math.inf
     # A slot's table spends one message on its margins, which matters when slots are nearly empty.
     return _distance(study, symbols, study.size - 1, random=False) * math.sqrt(1 + slots / study.users)
+
+
+def _through(encoder: Encoder, study: Resolved) -> float:
+    """The distance that is detected through an encoder that has been chosen."""
+    if isinstance(encoder, LinearHash):
+        return _through_hash(study, encoder.symbols)
+    freedom = max(encoder.slots * (encoder.symbols - 1), 1)
+    return _distance(study, encoder.symbols, freedom, random=isinstance(encoder, Partition))
 
 
 CENTRAL = baseline(

@@ -85,7 +85,7 @@ def test_devices_with_no_group_are_not_taken_for_one():
     assert "leaves out 5,000 devices with no group" in " ".join(result.notes)
 
 
-def test_a_rejection_that_missing_values_alone_cause_says_what_was_tested():
+def test_a_test_of_two_columns_says_how_it_took_missing_values():
     x, y = np.random.default_rng(4).integers(0, 2, (2, 4000)).astype(float)
     keys = {"epsilon": 4, "other": True}
     study = Study(task="two-sample-test", column="x", group="y", domain=2, **keys)
@@ -93,7 +93,7 @@ def test_a_rejection_that_missing_values_alone_cause_says_what_was_tested():
     assert groups.reject and "differ only in how many" in groups.notes[-1]
     x[::2] = y[::2] = np.nan
     pairs = fewbits.run(Study(task="independence-test", domain=[2, 2], **keys), {"first": x, "second": y}, seed=0)
-    assert pairs.reject and "missing together" in pairs.notes[-1]
+    assert pairs.pvalue > 1e-3 and "a listed value in both columns" in " ".join(pairs.notes)
 
 
 @pytest.mark.parametrize("relabel", [True, False])

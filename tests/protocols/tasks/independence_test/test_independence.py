@@ -1,6 +1,7 @@
 """Independence tests. Each check of a level or a law fails by chance less than once in a million."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -15,8 +16,7 @@ from fewbits.protocols.channels.linear_hash import LinearHash
 from fewbits.protocols.channels.pair_hash import PairHash
 from fewbits.protocols.channels.partition import Partition
 from fewbits.protocols.stats.contingency import draw_tables
-from fewbits.protocols.tasks.independence_test.protocols import untie
-from fewbits.protocols.tasks.independence_test.signs import _fisher_tail
+from fewbits.protocols.tasks.independence_test.tables import untie
 
 TESTERS = [
     {"protocol": "central"},
@@ -80,11 +80,28 @@ def test_the_referee_unties_what_randomised_response_tied():
     assert not fits(heard[0], shares)
 
 
-@pytest.mark.parametrize(("a", "b", "c", "d"), [(0, 4, 5, 1), (7, 0, 2, 3), (130, 90, 70, 110)])
-def test_the_tail_of_a_table_is_its_sum_over_all_tables(a, b, c, d):
-    weights = [math.comb(a + b, x) * math.comb(c + d, a + c - x) * 2**x for x in range(a + c + 1)]
-    tail = _fisher_tail(np.array([[[a, b], [c, d]]]), np.log([2]), np.array([0.25]))
-    assert tail[0] == pytest.approx((4 * sum(weights[:a]) + weights[a]) / (4 * sum(weights)))
+@pytest.mark.parametrize(("margin", "wald"), [(0.2, 5800), (0.1, 7700)])
+def test_uneven_margins_need_about_the_users_of_a_wald_test(margin, wald):
+    joint = np.outer(*2 * [[1 - margin, margin]]) + margin * (1 - margin) * 0.4 * np.array([[1, -1], [-1, 1]])
+    assert rejections(joint, int(1.3 * wald), 40, epsilon=1) >= 22  # Power 0.85 falls short once in a million.
+
+
+@pytest.mark.parametrize("keys", [*TESTERS, {"epsilon": 3}], ids=str)
+def test_columns_that_go_missing_together_are_independent_where_they_are_listed(keys):
+    study = fewbits.Study(task="independence-test", domain=[3, 2], other=True, alpha=0.001, **keys)
+    rng = np.random.default_rng(0)
+    pairs = np.c_[rng.choice(3, 40_000, p=[0.7, 0.2, 0.1]), rng.random(40_000) < 0.2]
+    gone = rng.random((40_000, 1)) < 0.4
+    results = [fewbits.run(study, np.where(gone, 9, each), seed=0) for each in (pairs, pairs[:, [1, 1]])]
+    assert results[0].pvalue > 1e-6 and results[1].reject
+    assert re.search(r"listed value in both columns: about [56]\d%", " ".join(results[0].notes))
+
+
+def test_room_for_missing_values_costs_few_users_and_a_pilot_with_even_margins_saves_some():
+    study = fewbits.Study(task="independence-test", domain=[2, 2], epsilon=1, distance=0.05)
+    plan = fewbits.plan(study)
+    assert plan.users < plan.live_users < 1.3 * plan.users
+    assert fewbits.plan(study, data=np.indices((2, 2)).reshape(2, -1).T.repeat(50, axis=0)).users < plan.users / 1.8
 
 
 @pytest.mark.parametrize("one_bit", [False, True])
