@@ -13,6 +13,7 @@ import os
 import runpy
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ from types import FrameType
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from fewbits.cli import (
     audit,
@@ -44,6 +46,16 @@ _BAD_PATH = errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR
 # Some versions of typer use click's exceptions and some their own, and none exports this one.
 _UsageError: Any = typer.BadParameter.__base__
 
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A flag that takes one value keeps its last. That suits an override, but must not pass unseen."""
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for flag in (flag for flag, times in given.items() if times > 1 and not flag.multiple):
+            print(f"Warning: {flag.opts[0]} is given more than once, and only the last counts", file=sys.stderr)
+        return super().parse_args(ctx, args)
+
+
 # Without rich markup an error is plain text, which no user's value can style and no box can wrap.
 app = typer.Typer(
     add_completion=False,
@@ -66,6 +78,9 @@ app.command()(fleet.fleet)
 app.command()(ledger.ledger)
 app.command()(audit.audit)
 app.command()(channel.channel)
+for group in (app, *(entry.typer_instance for entry in app.registered_groups if entry.typer_instance)):
+    for entry in group.registered_commands:
+        entry.cls = _Command
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ messages always lead it through the same rounds. Any round may come back short, 
 """
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -95,9 +95,12 @@ class Answer:
     labels: Sequence[Label] | None = None
     estimate: Array | float | None = None
     unbiased: Floats | float | None = None
-    stderr: Floats | float | None = None
     low: Floats | float | None = None
     high: Floats | float | None = None
+    pvalue: float | None = None
+    notes: tuple[str, ...] = ()
+    _: KW_ONLY
+    stderr: Floats | float | None = None
     cdf: Floats | None = None
     cdf_low: Floats | None = None
     cdf_high: Floats | None = None
@@ -105,11 +108,9 @@ class Answer:
     """The engine fills this in."""
     tallies: tuple[Mapping[str, Any], ...] | None = None
     """For `pool`: each round's counts, as plain lists and numbers, where the answer is not linear in them."""
-    pvalue: float | None = None
     detectable: float | None = None
     """Left out, it is the protocol's prediction for the devices that were heard."""
     skipped: int | None = None
-    notes: tuple[str, ...] = ()
 
 
 _Found = TypeVar("_Found")

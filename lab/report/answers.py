@@ -2,16 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
-from fewbits.lab.report.layout import Parts, Row, Table, fitted
+from fewbits.lab.report.entries import Entries, answer_entries, breakdowns, shown_entries
+from fewbits.lab.report.layout import Facts, Parts, Row, Table, fitted
 from fewbits.lab.report.task import task_of
-from fewbits.protocols.base.arrays import Array, Floats
+from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.base.text import counted
 from fewbits.protocols.result import ResultData
 
-_MOST_ROWS, _TOP_ROWS, _CURVE_ROWS = 24, 15, 16
+_CURVE_ROWS = 16
 _SAMPLE_LABEL = 20
 _FIRST_SAMPLES = 10
 _LEAST_PVALUE = 1e-300
@@ -20,32 +24,34 @@ _LONGEST = 13  # Characters of a figure, past which it is written with an expone
 Tally = list[tuple[object, int]]
 
 
-def shown_entries(entries: Array) -> Array:
-    """The places of a few entries in their own order, or of the largest of many, whatever their signs."""
-    if len(entries) <= _MOST_ROWS:
-        return np.arange(len(entries))
-    return np.argsort(-np.abs(entries), kind="stable")[:_TOP_ROWS]
-
-
 def interval_heading(alpha: float) -> str:
     return f"{100 * (1 - alpha):.10g}% interval"
+
+
+def band_heading(alpha: float) -> str:
+    return interval_heading(alpha).replace("interval", "band")
+
+
+def entry_table(entries: Entries, rest: Mapping[str, float] | None = None) -> Table:
+    """A last row counts the entries that are not shown. `rest` gives their totals, by heading."""
+    write, estimate = _entry_format(entries), entries.figures.estimate
+    columns = _columns(entries, write)
+    bars = estimate / (estimate.max() or 1) if entries.shares and estimate.min() >= 0 else np.zeros(len(estimate))
+    rows = [Row(name, figures, bar) for name, bar, *figures in zip(entries.names, bars, *columns.values(), strict=True)]
+    if more := entries.total - len(rows):
+        totals = [write(rest[heading]) if rest and heading in rest else "" for heading in columns]
+        rows.append(Row(f"({more:,} {'more' if entries.shares else 'nearer 0'})", totals))
+    return Table(Row(entries.heading, list(columns)), rows)
 
 
 def share_parts(result: ResultData) -> Parts:
     """A few categories in their own order, or the commonest of many and then the rest as one row."""
     if result.estimate is None:
         return []
-    estimate = np.asarray(result.estimate)
-    shown = shown_entries(estimate)
-    # Two digits of a typical interval's width: any more would be noise.
-    percent = f"{{:z.{min(5, max(1, -1 - math.floor(math.log10(_typical_width(result, shown) or 1))))}%}}".format
-    columns = _columns(result, shown, percent)
-    rows = _rows(result, shown, columns, estimate.clip(0) / (estimate.max() or 1))
-    if len(rest := np.delete(np.arange(len(estimate)), shown)):
-        parts = {"estimate": estimate, "true": np.asarray(result.truth)}
-        totals = [percent(parts[heading][rest].sum()) if heading in parts else "" for heading in columns]
-        rows.append(Row(f"({len(rest):,} more)", totals))
-    return [Table(Row("value", list(columns)), rows)]
+    shown = shown_entries(np.asarray(result.estimate))
+    parts = {"estimate": result.estimate, "true": result.truth}
+    rest = {heading: np.delete(part, shown).sum() for heading, part in parts.items() if part is not None}
+    return [entry_table(answer_entries(result, shown), rest)]
 
 
 def top_parts(result: ResultData) -> Parts:
@@ -56,31 +62,49 @@ def top_parts(result: ResultData) -> Parts:
 def number_parts(result: ResultData) -> Parts:
     if result.estimate is None:
         return []
-    estimate = np.ravel(result.estimate)
-    shown = shown_entries(estimate)
-    columns = _columns(result, shown, figure_format(estimate[shown], _typical_width(result, shown)))
-    if len(estimate) == 1:
-        details = "".join(f"; {heading} {figures[0]}" for heading, figures in list(columns.items())[1:])
-        name, which = task_of(result).quantity, "" if result.q is None else f"at q = {result.q} is "
-        return [[(name[:1].upper() + name[1:], which + columns["estimate"][0] + details)]]
-    rows = _rows(result, shown, columns, bars=np.zeros(len(estimate)))
-    if rest := len(estimate) - len(shown):
-        rows.append(Row(f"({rest:,} nearer 0)", [""] * len(columns)))
-    return [Table(Row("column", list(columns)), rows)]
+    entries = answer_entries(result)
+    if entries.total > 1 or isinstance(result.q, tuple):
+        return [entry_table(entries)]
+    columns = _columns(entries, _entry_format(entries))
+    details = "".join(f"; {heading} {figures[0]}" for heading, figures in list(columns.items())[1:])
+    name = task_of(result).quantity
+    which = "" if result.q is None else f"at q = {result.q:g} "
+    which += "differs by " if result.difference else "is " * bool(which)
+    return [[(name[:1].upper() + name[1:], which + columns["estimate"][0] + details)]]
 
 
 def curve_parts(result: ResultData) -> Parts:
-    """The curve on its side, as the mean height of each stretch of the grid."""
+    """The curve on its side, as the mean height of each stretch of the grid, and the CDF at that stretch's middle."""
     grid, curve = np.asarray(result.labels, float), np.asarray(result.estimate)
     stretches = np.array_split(np.arange(len(grid)), min(len(grid), _CURVE_ROWS))
     middles, heights = (np.array([part[stretch].mean() for stretch in stretches]) for part in (grid, curve))
-    place, height = figure_format(middles, np.ptp(middles) / len(middles)), figure_format(heights, heights.max() / 10)
+    place = figure_format(middles, np.ptp(middles) / len(middles))
+    columns = {task_of(result).quantity: list(map(figure_format(heights, np.abs(heights).max() / 10), heights))}
+    if result.cdf is not None:
+        curves = result.cdf, result.cdf_low, result.cdf_high
+        cdf, low, high = (np.interp(middles, grid, np.asarray(each)) for each in curves)
+        write = _percent_format(float((high - low).max()))
+        columns |= {"at or below": list(map(write, cdf)), band_heading(result.alpha): _intervals(low, high, write)}
     width = max(len(place(middle)) for middle in middles)
+    bars = np.zeros(len(heights)) if result.difference else heights / (heights.max() or 1)
     rows = [
-        Row(place(middle).rjust(width), [height(level)], level / (heights.max() or 1))
-        for middle, level in zip(middles, heights, strict=True)
+        Row(place(middle).rjust(width), figures, bar)
+        for middle, bar, *figures in zip(middles, bars, *columns.values(), strict=True)
     ]
-    return [Table(Row("near", [task_of(result).quantity]), rows)]
+    return [Table(Row("near", list(columns)), rows)]
+
+
+def breakdown_parts(result: ResultData) -> Parts:
+    tables = [replace(entry_table(entries), title=title) for title, entries in breakdowns(result).items()]
+    return [*tables, group_facts(result)] if result.groups else [*tables]
+
+
+def group_facts(result: ResultData) -> Facts:
+    def words(name: str, group: ResultData) -> str:
+        tested = "" if group.pvalue is None else f", p-value {pvalue_words(group)}"
+        return f"{fitted(name, _SAMPLE_LABEL)} ({counted(group.users, 'device')}{tested})"
+
+    return [("Groups", "; ".join(starmap(words, result.groups.items())))] if result.groups else []
 
 
 def sample_parts(result: ResultData) -> Parts:
@@ -123,33 +147,34 @@ def pvalue_words(result: ResultData) -> str:
     return shown if result.pvalue > _LEAST_PVALUE else f"below {_LEAST_PVALUE:g}"
 
 
-def _typical_width(result: ResultData, shown: Array) -> float:
-    """Of the intervals of the entries shown, or 0 if there are none."""
-    if result.low is None or result.high is None:
-        return 0.0
-    return float(np.median(np.ravel(result.high)[shown] - np.ravel(result.low)[shown]))
-
-
-def _columns(result: ResultData, shown: Array, figure: Callable[[float], str]) -> dict[str, list[str]]:
-    """The estimate of each entry shown, and its interval and truth if it has them, by heading."""
-
-    def written(part: Floats | float | None) -> list[str]:
-        return [] if part is None else list(map(figure, np.ravel(part)[shown]))
-
-    columns = {"estimate": written(result.estimate)}
-    if (lows := written(result.low)) and (highs := written(result.high)):
-        width = max(map(len, highs))  # So that the words "to" line up.
-        intervals = [f"{low} to {high:>{width}}" for low, high in zip(lows, highs, strict=True)]
-        columns[interval_heading(result.alpha)] = intervals
-    if result.truth is not None:
-        columns["true"] = written(result.truth)
+def _columns(entries: Entries, write: Callable[[float], str]) -> dict[str, list[str]]:
+    """The estimate of each entry, and its interval and truth if it has them, by heading."""
+    figures = entries.figures
+    columns = {"estimate": list(map(write, figures.estimate))}
+    if entries.alpha is not None:
+        columns[interval_heading(entries.alpha)] = _intervals(figures.low, figures.high, write)
+    if figures.truth is not None:
+        columns["true"] = ["" if math.isnan(truth) else write(truth) for truth in figures.truth]
     return columns
 
 
-def _rows(result: ResultData, shown: Array, columns: dict[str, list[str]], bars: Floats) -> list[Row]:
-    labels = result.labels or range(len(bars))
-    entries = zip(shown.tolist(), *columns.values(), strict=True)
-    return [Row(str(labels[at]), figures, bars[at]) for at, *figures in entries]
+def _intervals(low: Floats, high: Floats, write: Callable[[float], str]) -> list[str]:
+    highs = list(map(write, high))
+    width = max(map(len, highs))  # So that the words "to" line up.
+    return [f"{write(start)} to {end:>{width}}" for start, end in zip(low, highs, strict=True)]
+
+
+def _entry_format(entries: Entries) -> Callable[[float], str]:
+    widths = entries.figures.high - entries.figures.low
+    if entries.shares:
+        return _percent_format(float(np.median(widths)))
+    # Quantiles of skewed data differ by orders of magnitude, and the smallest must not be rounded to 0.
+    return figure_format(entries.figures.estimate, float(min(widths[widths > 0], default=0)))
+
+
+def _percent_format(width: float) -> Callable[[float], str]:
+    """Two digits of an interval's width: any more would be noise."""
+    return f"{{:z.{min(5, max(1, -1 - math.floor(math.log10(width or 1))))}%}}".format
 
 
 def figure_format(numbers: Floats, spread: float) -> Callable[[float], str]:

@@ -19,12 +19,29 @@ def heading_facts(result: ResultData) -> Facts:
     return [
         *([("Name", result.name)] if result.name else []),
         ("Study", study),
+        *_combined_facts(result),
         *([("Dates", dates_words(result))] if result.opened and result.ended else []),
         *(_measured_facts(result, result.measured) if result.measured else []),
         *_response_facts(result),
         ("Protocol", f"{result.protocol} ({model_words(result.model)} model, {counted(result.rounds, 'round')})"),
         ("Cost", f"{counted(result.bits, 'bit')} a device, with {privacy}"),
     ]
+
+
+def lead_facts(result: ResultData) -> Facts:
+    """One line above a page's answer: what it is of, from how many, and when."""
+    what = f" of {_column_words(result.columns)}" if result.columns else ""
+    when = f", {dates_words(result)}" if result.opened and result.ended else ""
+    return [("Answer", f"{result.task}{what}, from {counted(result.users, 'device')}{when}"), *_combined_facts(result)]
+
+
+def _combined_facts(result: ResultData) -> Facts:
+    facts = [("Group", result.group)] if result.group else []
+    if result.pooled:
+        facts.append(("Pooled", counted(result.pooled, "result")))
+    if result.difference:
+        facts.append(("Compared", " minus ".join(fitted(name, _NAME_CELLS) for name in result.difference)))
+    return facts
 
 
 def dates_words(result: ResultData) -> str:

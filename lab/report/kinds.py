@@ -26,11 +26,23 @@ def _entry_columns(result: ResultData) -> dict[str, Any]:
     if result.estimate is not None and result.labels is not None:
         columns["label"] = list(result.labels)
     if result.q is not None:
-        columns["q"] = result.q
+        columns["q"] = np.atleast_1d(result.q)
     columns |= {name: np.atleast_1d(part) for name in ARRAYS if (part := getattr(result, name)) is not None}
+    if table := result.table:
+        columns["row"], columns["column"] = zip(*table.pairs, strict=True)
+        cells = np.arange(len(table.rows) * len(table.columns))
+        for name, figures, places in (
+            ("row_total", table.row_totals, cells // len(table.columns)),
+            ("column_total", table.column_totals, cells % len(table.columns)),
+            ("within_row", table.within_rows, cells),
+        ):
+            ends = {name: figures.estimate, f"{name}_low": figures.low, f"{name}_high": figures.high}
+            columns |= {heading: part[places] for heading, part in ends.items()}
     if result.pvalue is not None:
         rows = len(columns.get("estimate", [None]))
         columns |= {name: [getattr(result, name)] * rows for name in ("pvalue", "alpha", "reject")}
+        if result.detectable is not None:
+            columns["detectable"] = [result.detectable] * rows
     return columns
 
 
@@ -59,7 +71,7 @@ def display_of(result: ResultData) -> Display:
 
 
 def picture_of(result: ResultData) -> pictures.Picture:
-    if result.pvalue is not None:
+    if result.pvalue is not None and not result.difference:
         return pictures.PVALUE
     return display_of(result).picture if result.estimate is not None and np.size(result.estimate) else pictures.NOTHING
 

@@ -33,6 +33,7 @@ class Row:
 class Table:
     header: Row
     rows: list[Row]
+    title: str = ""
 
 
 Parts = list[Facts | Table]
@@ -83,7 +84,7 @@ def _text_table(table: Table, encoding: str) -> str:
     labels = [fitted(row.label, label_room, encoding) for row in rows]
     label_width = max(map(_cells, labels))
     bar_width = max(0, min(room - label_width, _MOST_BAR))
-    lines = []
+    lines = [fitted(table.title, WIDTH, encoding)] if table.title else []
     for row, label in zip(rows, labels, strict=True):
         figures = map(str.rjust, row.figures, widths)
         padding = " " * (label_width - _cells(label))
@@ -111,7 +112,8 @@ def _html_table(table: Table) -> str:
         return f"<tr>{label}{figures}<{tag}>{bar}</{tag}></tr>"
 
     body = "".join(line(row, "td") for row in table.rows)
-    return f"<table><thead>{line(table.header, 'th')}</thead><tbody>{body}</tbody></table>"
+    caption = f"<caption>{escape(fitted(table.title, WIDTH))}</caption>" if table.title else ""
+    return f"<table>{caption}<thead>{line(table.header, 'th')}</thead><tbody>{body}</tbody></table>"
 
 
 def printable_encoding() -> str:

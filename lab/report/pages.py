@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,15 +10,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter
 
+from fewbits.lab.report.answers import entry_table, group_facts
 from fewbits.lab.report.curves import draw_figure, rows_for, tables_of
-from fewbits.lab.report.heading import heading_facts
-from fewbits.lab.report.kinds import display_of, draw_answer, picture_of
-from fewbits.lab.report.layout import Row, Table, fitted
+from fewbits.lab.report.entries import Entries, breakdowns, group_entries
+from fewbits.lab.report.heading import heading_facts, lead_facts
+from fewbits.lab.report.kinds import draw_answer, picture_of
+from fewbits.lab.report.layout import Facts, fitted
 from fewbits.lab.report.markup import Sections, html_page, html_parts, html_picture
-from fewbits.lab.report.pictures import BLUE, ORANGE, PALE_BLUE, for_a_browser, legend_above, name_rows, tidy
-from fewbits.lab.report.result import LINK_NAMES, answer_parts, error_facts, note_facts, traffic_facts
+from fewbits.lab.report.pictures import (
+    caution_above,
+    draw_entries,
+    for_a_browser,
+    tidy,
+)
+from fewbits.lab.report.result import answer_parts, error_facts, note_facts, traffic_facts
 from fewbits.lab.report.task import task_of
 from fewbits.lab.report.truth import without_truth
 from fewbits.protocols.base.errors import InputError
@@ -37,17 +44,19 @@ _UNMETERED = "No real bytes were counted: the study ran in memory, off Linux, or
 def result_page(result: ResultData, *, truth: bool = False) -> str:
     """A page gets passed around, so it holds what came from the raw values only with `truth`."""
     result = result if truth else without_truth(result)
-    draw = partial(draw_answer, result, letter=for_a_browser)
-    answer = html_parts([*answer_parts(result), error_facts(result) + note_facts(result)])
-    sections = {
-        "": [html_parts([heading_facts(result)])],
-        "Answer": [html_picture("The answer", draw, picture_of(result).rows(result)), answer],
-    }
-    entries, size = display_of(result).picture, np.size(np.asarray(result.estimate))
-    if entries.draw_all and size > 1 and entries.rows(result) != size:
-        sections["The whole answer, by rank"] = [html_picture("Entries by rank", partial(entries.draw_all, result))]
-    sections["Payload and real bytes"] = _traffic_parts(result)
-    return html_page(task_of(result).question, sections)
+    whole = replace(result, groups=None) if group_entries(result) else result  # Its groups get a picture below.
+    picture, draw = picture_of(whole), partial(draw_answer, whole, letter=for_a_browser)
+    answer = html_parts([*answer_parts(result), error_facts(result)])
+    sections = {"": [html_parts([lead_facts(result)]), html_picture("The answer", draw, picture.rows(whole)), answer]}
+    for title, entries in breakdowns(result).items():
+        drawn = html_picture(title, partial(_draw_breakdown, result, entries), len(entries.names))
+        sections[fitted(title, _CELL)] = [drawn, html_parts([entry_table(entries)])]
+    size = np.size(np.asarray(result.estimate))
+    if picture.draw_all and size > 1 and picture.rows(whole) != size and not result.difference:
+        sections["The whole answer, by rank"] = [html_picture("Entries by rank", partial(picture.draw_all, result))]
+    sections["About this answer"] = [html_parts([heading_facts(result) + group_facts(result) + note_facts(result)])]
+    sections["Bytes"] = [html_parts([traffic_facts(result) + _link_facts(result)])]
+    return html_page(result.name or task_of(result).question, sections)
 
 
 def sweep_page(title: str, figures: Sequence["Figure"], rows: Sequence[Mapping[str, object]]) -> str:
@@ -84,31 +93,14 @@ def write_page(path: Path, page: str) -> None:
         file.write(page.encode())
 
 
-def _traffic_parts(result: ResultData) -> list[Markup]:
-    """What the channels put out, beside what went each way over each link."""
-    flows = {
-        f"{LINK_NAMES.get(link, link)}, {way}": [counts[phase][f"{way}link_bytes"] for phase in ("setup", "rounds")]
-        for link, counts in (result.traffic.links or {}).items()
-        for way in ("up", "down")
-    }
-    if not flows:
-        return [html_parts([[*traffic_facts(result), ("Network", _UNMETERED)]])]
-    rows = [Row(name, [f"{size:,}" for size in (*sizes, sum(sizes))]) for name, sizes in flows.items()]
-    bars = html_picture("Payload and real bytes", partial(_draw_flows, result.traffic.payload_bits, flows), len(flows))
-    return [bars, html_parts([Table(Row("bytes", ["set-up", "rounds", "in all"]), rows), traffic_facts(result)])]
-
-
-def _draw_flows(payload_bits: int, flows: Mapping[str, list[int]], axes: Axes) -> None:
-    setup, rounds = zip(*flows.values(), strict=True)
-    rows = range(1, len(flows) + 1)
-    axes.barh(0, payload_bits / 8, 0.7, color=ORANGE)
-    # Rounds come first, so that their bar starts level with the payload that they carry.
-    axes.barh(rows, rounds, 0.7, color=BLUE, label="rounds")
-    axes.barh(rows, setup, 0.7, left=rounds, color=PALE_BLUE, label="set-up")
-    name_rows(axes, ["payload", *flows])
-    axes.xaxis.set_major_formatter(EngFormatter("B"))
-    legend_above(axes)
+def _draw_breakdown(result: ResultData, entries: Entries, axes: Axes) -> None:
+    draw_entries(entries, axes, for_a_browser)
+    caution_above(result, axes)
     tidy(axes)
+
+
+def _link_facts(result: ResultData) -> Facts:
+    return [] if result.traffic.links else [("Network", _UNMETERED)]
 
 
 def _figure_parts(figure: "Figure") -> list[Markup]:

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fewbits.lab.report.answers import interval_heading, pvalue_words, sample_tally, shown_entries
+from fewbits.lab.report.answers import band_heading, interval_heading, pvalue_words, sample_tally
+from fewbits.lab.report.entries import Entries, answer_entries, group_entries
 from fewbits.lab.report.layout import fitted
 from fewbits.lab.report.task import task_of
 from fewbits.lab.report.truth import picture_caution
@@ -23,10 +24,12 @@ from fewbits.protocols.base.text import counted
 from fewbits.protocols.result import ResultData
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 BLUE, PALE_BLUE, DARK, ORANGE = "#4c78a8", "#b5cde6", "#1f3550", "#d95f02"
 
+_GROUP_COLORS = "#1b9e77", "#e7298a", "#e6ab02", "#7570b3", "#a6761d", "#666666"
 _LABEL_CELLS = 28
 _MOST_RANKS = 250
 _STEEP = 100  # A largest share of so many times the average gets a log scale.
@@ -120,13 +123,14 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.tick_params(axis="y", length=0)
 
 
-def legend_above(axes: Axes) -> None:
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0.2)
+def legend_above(axes: Axes, handles: Sequence[Artist] | None = None) -> None:
+    axes.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0.2)
 
 
 def caution_above(result: ResultData, axes: Axes) -> None:
     if caution := picture_caution(result):
-        offset = (-4, 26 if axes.get_legend() else 6)
+        legend_rows = -(-len(legend.get_texts()) // 3) if (legend := axes.get_legend()) else 0
+        offset = (-4, 6 + 4 * bool(legend_rows) + 16 * legend_rows)
         axes.annotate(caution, (1, 1), offset, "axes fraction", "offset points", ha="right", color=ORANGE)
 
 
@@ -140,33 +144,36 @@ def _draw_nothing(result: ResultData, axes: Axes, letter: Lettering) -> None:
     axes.set_axis_off()
 
 
-def _draw_entries(result: ResultData, axes: Axes, letter: Lettering, *, shares: bool) -> None:
+def draw_entries(entries: Entries, axes: Axes, letter: Lettering) -> None:
     """A row for each entry: shares as bars, and numbers, whose zero may be far away, as dots."""
     from matplotlib.ticker import PercentFormatter
 
-    entries = np.ravel(np.asarray(result.estimate))
-    shown, size = shown_entries(entries), len(entries)
-    rows, estimate = np.arange(len(shown)), entries[shown]
-    if shares:
-        axes.barh(rows, estimate, 0.7, color=PALE_BLUE, label="estimate")
+    figures, rows = entries.figures, np.arange(len(entries.names))
+    if entries.shares:
+        axes.barh(rows, figures.estimate, 0.7, color=PALE_BLUE, label="estimate")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        quantity, which = "share", "largest"
     else:
-        axes.plot(estimate, rows, "o", color=BLUE, markersize=8, zorder=3, label="estimate")
+        axes.plot(figures.estimate, rows, "o", color=BLUE, markersize=8, zorder=3, label="estimate")
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.locator_params("x", nbins=6, steps=[1, 2, 5, 10])
-        at = "" if result.q is None else f" at q = {result.q}"
-        quantity, which = task_of(result).quantity + at, "furthest from 0"
-    if result.low is not None and result.high is not None:
-        low, high = np.ravel(result.low)[shown], np.ravel(result.high)[shown]
-        axes.hlines(rows, low, high, color=DARK, label=interval_heading(result.alpha))
-    if result.truth is not None:
-        truth = np.ravel(result.truth)[shown]
-        axes.plot(truth, rows, "D", color=ORANGE, markersize=4, zorder=4, clip_on=False, label="true")
-    labels = result.labels or (range(size) if size > 1 else [""])
-    name_rows(axes, [letter(str(labels[entry]), _LABEL_CELLS) for entry in shown.tolist()])
-    axes.set_xlabel(quantity if len(shown) == size else f"{quantity}: the {len(shown)} {which} of {size:,}")
+    if entries.alpha is not None:
+        axes.hlines(rows, figures.low, figures.high, color=DARK, label=interval_heading(entries.alpha))
+    if figures.truth is not None:
+        axes.plot(figures.truth, rows, "D", color=ORANGE, markersize=4, zorder=4, clip_on=False, label="true")
+    name_rows(axes, [letter(name, _LABEL_CELLS) for name in entries.names])
+    which = f": the {len(rows)} {'largest' if entries.shares else 'furthest from 0'} of {entries.total:,}"
+    axes.set_xlabel(entries.quantity + which * (len(rows) < entries.total))
     legend_above(axes)
+
+
+def _draw_answer_entries(result: ResultData, axes: Axes, letter: Lettering) -> None:
+    draw_entries(_pictured_entries(result), axes, letter)
+    if result.difference:
+        axes.axvline(0, color=DARK, linewidth=0.8)
+
+
+def _pictured_entries(result: ResultData) -> Entries:
+    return group_entries(result) or answer_entries(result)
 
 
 def _draw_samples(result: ResultData, axes: Axes, letter: Lettering) -> None:
@@ -179,11 +186,37 @@ def _draw_samples(result: ResultData, axes: Axes, letter: Lettering) -> None:
 
 
 def _draw_curve(result: ResultData, axes: Axes, letter: Lettering) -> None:
+    """The heights against the left axis, and any CDF against the right. Each of a few groups adds its own CDF."""
     grid, heights = np.asarray(result.labels, float), np.asarray(result.estimate)
-    axes.plot(grid, heights, color=BLUE)
-    axes.set(xlabel="value", ylabel=f"estimated {task_of(result).quantity}")
-    axes.set_ylim(min(0, 1.05 * heights.min()), 1.05 * heights.max() or 1)
+    quantity = task_of(result).quantity
+    axes.plot(grid, heights, color=BLUE, label=quantity)
+    axes.set(xlabel="value", ylabel=f"{'difference in' if result.difference else 'estimated'} {quantity}")
+    reach = 1.05 * np.abs(heights).max() or 1
+    axes.set_ylim(-reach if result.difference else min(0, 1.05 * heights.min()), reach)
     axes.margins(x=0)
+    if result.cdf is not None:
+        _draw_cdfs(result, right := axes.twinx(), letter)
+        legend_above(axes, axes.get_legend_handles_labels()[0] + right.get_legend_handles_labels()[0])
+
+
+def _draw_cdfs(result: ResultData, axes: Axes, letter: Lettering) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    def draw(each: ResultData, color: str, name: str, band: str | None = None) -> None:
+        grid, low, high = (np.asarray(part, float) for part in (each.labels, each.cdf_low, each.cdf_high))
+        axes.plot(grid, np.asarray(each.cdf), color=color, linewidth=1.2, label=name)
+        axes.fill_between(grid, low, high, color=color, alpha=0.18, linewidth=0, label=band)
+
+    draw(result, DARK, "CDF", band_heading(result.alpha))
+    largest = sorted((result.groups or {}).items(), key=lambda pair: -pair[1].users)
+    for (name, group), color in zip(largest, _GROUP_COLORS, strict=False):
+        draw(group, color, f"CDF, {letter(name, _LABEL_CELLS // 2)}")
+    reach = max(map(abs, axes.get_ylim()))  # A difference has its 0 level with that of the heights.
+    axes.set_ylim((-reach, reach) if result.difference else (0, 1.02))
+    axes.set_ylabel("difference in " * bool(result.difference) + "share at or below")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.margins(x=0)
+    axes.spines["top"].set_visible(False)
 
 
 def _draw_pvalue(result: ResultData, axes: Axes, letter: Lettering) -> None:
@@ -203,11 +236,11 @@ def _draw_pvalue(result: ResultData, axes: Axes, letter: Lettering) -> None:
 
 
 def _entry_rows(result: ResultData) -> int:
-    return len(shown_entries(np.ravel(np.asarray(result.estimate))))
+    return len(_pictured_entries(result).names)
 
 
-BARS = Picture(partial(_draw_entries, shares=True), _entry_rows, partial(_draw_ranks, shares=True))
-DOTS = Picture(partial(_draw_entries, shares=False), _entry_rows, partial(_draw_ranks, shares=False))
+BARS = Picture(_draw_answer_entries, _entry_rows, partial(_draw_ranks, shares=True))
+DOTS = Picture(_draw_answer_entries, _entry_rows, partial(_draw_ranks, shares=False))
 TALLY = Picture(_draw_samples, lambda result: len(sample_tally(result)[0]))
 CURVE = Picture(_draw_curve, lambda result: None)
 PVALUE = Picture(_draw_pvalue)

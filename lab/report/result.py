@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fewbits.lab.report.answers import pvalue_words
+from fewbits.lab.report.answers import breakdown_parts, pvalue_words
+from fewbits.lab.report.frames import frame_of
 from fewbits.lab.report.heading import heading_facts
 from fewbits.lab.report.kinds import display_of, draw_answer
 from fewbits.lab.report.layout import Facts, Parts, Printable
@@ -35,20 +36,24 @@ class Result(Printable, ResultData):
         return replace(cls(**vars(data)), groups=groups)
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A row for each entry of the answer, or one for a test. It needs pandas."""
-        try:
-            import pandas
-        except ModuleNotFoundError as missing:
-            advice = "to_frame() needs pandas; run `pip install pandas`, or use to_dict()"
-            raise ModuleNotFoundError(advice, name="pandas") from missing
-        return pandas.DataFrame(display_of(self).frame(self))
+        """A row for each entry of the answer, or one for a test. Each group's rows follow. It needs pandas."""
+        whole = frame_of(display_of(self).frame(self))
+        if not self.groups:
+            return whole
+        import pandas
+
+        frames = {None: whole} | {name: Result.of(group).to_frame() for name, group in self.groups.items()}
+        joined = pandas.concat(frames.values(), ignore_index=True)
+        joined.insert(0, "group", [name for name, frame in frames.items() for _ in range(len(frame))])
+        return joined
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw the answer with its intervals and any truth, on `axes` or else on a new pyplot figure."""
         return draw_answer(self, axes)
 
     def _parts(self) -> Parts:
-        return [heading_facts(self), *answer_parts(self), error_facts(self) + traffic_facts(self) + note_facts(self)]
+        outcome = error_facts(self) + traffic_facts(self) + note_facts(self)
+        return [heading_facts(self), *answer_parts(self), *breakdown_parts(self), outcome]
 
 
 def answer_parts(result: ResultData) -> Parts:
@@ -57,11 +62,17 @@ def answer_parts(result: ResultData) -> Parts:
 
 
 def note_facts(result: ResultData) -> Facts:
-    return [("Note", note) for note in (*result.notes, *truth_notes(result))]
+    """A note that only some groups have comes once, after their names."""
+    notes, holders = [*result.notes, *truth_notes(result)], dict[str, list[str]]()
+    for name, group in (result.groups or {}).items():
+        for note in group.notes:
+            holders.setdefault(note, []).append(name)
+    notes += [f"For {', '.join(names)}: {note}" for note, names in holders.items() if note not in notes]
+    return [("Note", note) for note in notes]
 
 
 def _verdict_facts(result: ResultData) -> Facts:
-    null = task_of(result).null
+    null = "the two do not differ anywhere" if result.difference else task_of(result).null
     hypothesis = f"the hypothesis that {null}" if null else "the null hypothesis"
     verdict = f"Rejected at level {result.alpha:g}: the data speak against {hypothesis}."
     if not result.reject:
@@ -69,7 +80,16 @@ def _verdict_facts(result: ResultData) -> Facts:
             f"Not rejected at level {result.alpha:g}: the data are compatible with {hypothesis}. "
             "That does not confirm it, since more devices might show a difference."
         )
-    return [("P-value", pvalue_words(result)), ("Verdict", verdict)]
+    return [("P-value", pvalue_words(result)), ("Verdict", verdict), *_power_facts(result)]
+
+
+def _power_facts(result: ResultData) -> Facts:
+    task = task_of(result)
+    if not task.null or result.opened is None:  # A result of version 0.1.0 has neither dates nor this figure.
+        return []
+    if result.detectable is None:
+        return [("Power", "too low to rely on: these devices could have missed a difference of any size")]
+    return [("Power", f"0.8 against a distance of {result.detectable:.2g} {task.distance_meaning}")]
 
 
 def error_facts(result: ResultData) -> Facts:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewbits.lab.report.task import task_of
-from fewbits.protocols.result import RAW_MARK, ResultData
+from fewbits.protocols.result import RAW_MARK, CrossTable, Figures, ResultData
 
 SEEDED_NOTE = "This run is not private: it is seeded, and whoever knows the seed can remove the noise."
 TRUTH_NOTE = (
@@ -45,7 +45,18 @@ def without_truth(result: ResultData) -> ResultData:
         if task_of(result).answer == "numbers":
             blurred = {name: _blurred(getattr(result, name), *measured.range) for name in ("estimate", "low", "high")}
     skipped = result.skipped if result.with_missing else None
-    return replace(result, truth=None, clipped=None, skipped=skipped, notes=notes, **blurred)
+    table = result.table and _table_without_truth(result.table)
+    groups: Any = result.groups and {name: without_truth(group) for name, group in result.groups.items()}
+    return replace(
+        result, truth=None, clipped=None, skipped=skipped, notes=notes, table=table, groups=groups, **blurred
+    )
+
+
+def _table_without_truth(table: CrossTable) -> CrossTable:
+    bare: dict[str, Any] = {
+        name: replace(part, truth=None) for name, part in vars(table).items() if isinstance(part, Figures)
+    }
+    return replace(table, **bare)
 
 
 def _blurred(figures: Any, least: float, greatest: float) -> Any:

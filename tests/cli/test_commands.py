@@ -276,3 +276,9 @@ def test_every_key_and_field_is_documented(command, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/study.md").read_text("utf-8")
     printed = command(*PETS, "--bits", "1", "--json").json()
     assert [name for name in [*KEYS, *printed, *printed["traffic"]] if f"`{name}`" not in manual] == []
+
+
+def test_a_flag_that_is_given_twice_is_not_dropped_in_silence(command):
+    twice = command(*PETS, "--bits", "1", "--bits", "2", "--json")
+    assert "--bits is given more than once" in twice.err and twice.json()["bits"] == 2
+    assert "more than once" not in command(*PETS, "--bits", "2").err
