@@ -118,7 +118,8 @@ def _label_words(label: object) -> str:
 
 
 def _taken(figures: Figures, places: Array) -> Figures:
-    return Figures(**{name: each[places] for name, each in vars(figures).items() if each is not None})
+    truth = None if figures.truth is None else figures.truth[places]
+    return Figures(figures.estimate[places], figures.low[places], figures.high[places], truth=truth)
 
 
 def _interleaved(parts: Sequence[Figures]) -> Figures:

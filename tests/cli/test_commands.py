@@ -280,5 +280,5 @@ def test_every_key_and_field_is_documented(command, pytestconfig):
 
 def test_a_flag_that_is_given_twice_is_not_dropped_in_silence(command):
     twice = command(*PETS, "--bits", "1", "--bits", "2", "--json")
-    assert "--bits is given more than once" in twice.err and twice.json()["bits"] == 2
+    assert "--bits is given more than once" in twice.err and json.loads(twice.out)["bits"] == 2
     assert "more than once" not in command(*PETS, "--bits", "2").err

@@ -64,7 +64,9 @@ def test_every_task_has_a_picture_a_page_and_a_frame(task):
         column = frame["sample" if task == "simulate" else "estimate"]
         assert column.tolist() == np.atleast_1d(result.estimate).tolist()
     else:
-        assert frame.to_dict("records") == [{"pvalue": result.pvalue, "alpha": 0.05, "reject": result.reject}]
+        row = {"pvalue": result.pvalue, "alpha": 0.05, "reject": result.reject, "detectable": result.detectable}
+        assert frame.to_dict("records") == [row]
+        assert f"0.8 against a distance of {result.detectable:.2g}" in str(result)
 
 
 def test_a_histogram_shows_its_own_shares_intervals_and_truth():
@@ -75,7 +77,7 @@ def test_a_histogram_shows_its_own_shares_intervals_and_truth():
     ends = np.array(drawn(axes, "95% interval").get_segments())[:, :, 0]
     assert ends.T.tolist() == [list(result.low), list(result.high)]
     assert drawn(axes, "true").get_xdata() == pytest.approx([1 / 6, 2 / 6, 3 / 6])
-    assert list(result.to_frame()) == ["label", "estimate", "unbiased", "low", "high", "truth"]
+    assert list(result.to_frame()) == ["label", "estimate", "unbiased", "stderr", "low", "high", "truth"]
 
 
 def test_a_long_vector_shows_the_entries_furthest_from_zero():
@@ -88,7 +90,7 @@ def test_a_long_vector_shows_the_entries_furthest_from_zero():
 @pytest.mark.parametrize("task", ["heavy-hitters", "simulate"])
 def test_an_empty_answer_says_so(task):
     result = replace(histogram(["a"]), task=task, labels=[], **dict.fromkeys(["estimate", "low", "high"], np.zeros(0)))
-    result = replace(result, unbiased=None, truth=None)
+    result = replace(result, unbiased=None, stderr=None, truth=None)
     assert "Nothing found" in result_page(result)
     assert result.to_frame().empty
 
@@ -124,9 +126,8 @@ def test_a_page_has_the_bytes_of_each_link():
     both = link(3000)
     traffic = Traffic(800, 33000, 33002, 4, 2, both["setup"], both["rounds"], {"grpc": link(1000), "mqtt": link(2000)})
     page = result_page(replace(result_of("histogram"), traffic=traffic))
-    for words in ("gRPC, up", "MQTT, down", "payload"):
-        assert f">{words}</text>" in page
-    assert all(f">{size}</td>" in page for size in ("1,000", "10,000", "11,000", "22,002"))
+    for words in "33,000 bytes up", "6,001 bytes in set-up", "22,002 over gRPC, 44,002 over MQTT":
+        assert words in page
     assert "No real bytes" not in page
     assert "No real bytes" in result_page(result_of("histogram"))
 
