@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewbits.protocols.base.columns import Column
-from fewbits.protocols.spaces.categories import UNLISTED, Categories, Pairs
+from fewbits.protocols.spaces.categories import UNLISTED, Categories, Pairs, parts_of
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.space import Space
 from fewbits.protocols.spaces.strings import NO_STRING
@@ -30,8 +30,7 @@ def count_flaws(space: Space, columns: Sequence[Column]) -> Counter[str]:
     if isinstance(space, Numbers):
         counts["clipped"] = space.clip(np.stack([column.numbers() for column in held], axis=1))[1]
     elif isinstance(space, Categories | Pairs):
-        parts = (space.first, space.second) if isinstance(space, Pairs) else (space,)
-        unlisted = [part.locate(column) == UNLISTED for part, column in zip(parts, held, strict=True)]
+        unlisted = [part.locate(column) == UNLISTED for part, column in zip(parts_of(space), held, strict=True)]
         counts["unlisted"] = int(np.any(unlisted, axis=0).sum())
     else:
         counts["clipped"] = int((space.fit(*held)[:, 0] == NO_STRING).sum())

@@ -102,6 +102,10 @@ def fit(space, texts, documents):
             return referenced(space.referenced, texts[0], documents)
         case "pairs":
             return [category(space.pairs.first, texts[0], documents), category(space.pairs.second, texts[1], documents)]
+        case "crossed":
+            first, second = space.crossed.first, space.crossed.second
+            row, column = category(first, texts[0], documents), category(second, texts[1], documents)
+            return row * (second.listed + second.other) + column
         case "numbers":
             vector, radius = [number(space.numbers, text) for text in texts], space.numbers.radius
             if None in vector:
@@ -397,7 +401,8 @@ def take_part(offer, values, state, save, send):
     if offer.public_column or not offer.claim.HasField("loss") or not offer.space.WhichOneof("kind"):
         return send(enrol=wire.Enrol(policy=1))
     space, documents = offer.space, {}
-    parts = space.categories, space.pairs.first, space.pairs.second, space.referenced.categories
+    pairs = space.crossed if space.HasField("crossed") else space.pairs
+    parts = space.categories, pairs.first, pairs.second, space.referenced.categories
     for digest in {space.referenced.cuts, *(part.labels for part in parts)} - {b""}:
         documents[digest], more = b"", True
         while more:

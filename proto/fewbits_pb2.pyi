@@ -115,18 +115,20 @@ class Cost(_message.Message):
     def __init__(self, bits: _Optional[int] = ..., loss: _Optional[int] = ...) -> None: ...
 
 class Space(_message.Message):
-    __slots__ = ("categories", "pairs", "numbers", "strings", "referenced")
+    __slots__ = ("categories", "pairs", "numbers", "strings", "referenced", "crossed")
     CATEGORIES_FIELD_NUMBER: _ClassVar[int]
     PAIRS_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     STRINGS_FIELD_NUMBER: _ClassVar[int]
     REFERENCED_FIELD_NUMBER: _ClassVar[int]
+    CROSSED_FIELD_NUMBER: _ClassVar[int]
     categories: Categories
     pairs: Pairs
     numbers: Numbers
     strings: Strings
     referenced: Referenced
-    def __init__(self, categories: _Optional[_Union[Categories, _Mapping]] = ..., pairs: _Optional[_Union[Pairs, _Mapping]] = ..., numbers: _Optional[_Union[Numbers, _Mapping]] = ..., strings: _Optional[_Union[Strings, _Mapping]] = ..., referenced: _Optional[_Union[Referenced, _Mapping]] = ...) -> None: ...
+    crossed: Pairs
+    def __init__(self, categories: _Optional[_Union[Categories, _Mapping]] = ..., pairs: _Optional[_Union[Pairs, _Mapping]] = ..., numbers: _Optional[_Union[Numbers, _Mapping]] = ..., strings: _Optional[_Union[Strings, _Mapping]] = ..., referenced: _Optional[_Union[Referenced, _Mapping]] = ..., crossed: _Optional[_Union[Pairs, _Mapping]] = ...) -> None: ...
 
 class Referenced(_message.Message):
     __slots__ = ("categories", "cuts")

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.protocols.base.errors import MalformedError, require
 from fewbits.protocols.base.limits import MAX_CATEGORIES
-from fewbits.protocols.spaces.categories import Categories, Pairs, Referenced
+from fewbits.protocols.spaces.categories import Categories, Crossed, Pairs, Referenced
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.space import Space
 from fewbits.protocols.spaces.strings import Strings
@@ -28,8 +28,9 @@ def encode_space(space: Space) -> tuple[wire.Space, Documents]:
     if isinstance(space, Strings):
         return wire.Space(strings=asdict(space)), documents
     if isinstance(space, Pairs):
-        pairs = wire.Pairs(first=_encode(space.first, documents), second=_encode(space.second, documents))
-        return wire.Space(pairs=pairs), documents
+        return wire.Space(pairs=_encode_pairs(space, documents)), documents
+    if isinstance(space, Crossed):
+        return wire.Space(crossed=_encode_pairs(space.pairs, documents)), documents
     if isinstance(space, Referenced):
         cuts = _named(space.cuts.astype("<u4").tobytes(), documents) if len(space.cuts) else b""
         return wire.Space(referenced=wire.Referenced(categories=_encode(space, documents), cuts=cuts)), documents
@@ -37,7 +38,8 @@ def encode_space(space: Space) -> tuple[wire.Space, Documents]:
 
 
 def digests(message: wire.Space) -> list[bytes]:
-    parts = message.categories, message.pairs.first, message.pairs.second, message.referenced.categories
+    pairs = message.crossed if message.HasField("crossed") else message.pairs
+    parts = message.categories, pairs.first, pairs.second, message.referenced.categories
     return list(filter(None, [*(part.labels for part in parts), message.referenced.cuts]))
 
 
@@ -51,12 +53,22 @@ def decode_space(message: wire.Space, documents: Mapping[bytes, bytes]) -> Space
             require(len(cuts) % 4 == 0, "its reference cannot be read")
             return Referenced(plain.listed, plain.labels, plain.other, np.frombuffer(cuts, "<u4"))
         case "pairs":
-            return Pairs(_decode(message.pairs.first, documents), _decode(message.pairs.second, documents))
+            return _decode_pairs(message.pairs, documents)
+        case "crossed":
+            return Crossed.around(_decode_pairs(message.crossed, documents))
         case "numbers":
             return Numbers(message.numbers.columns, message.numbers.low, message.numbers.high, message.numbers.radius)
         case "strings":
             return Strings(message.strings.length)
     raise MalformedError("its values are of a kind that this device does not know")
+
+
+def _encode_pairs(pairs: Pairs, documents: Documents) -> wire.Pairs:
+    return wire.Pairs(first=_encode(pairs.first, documents), second=_encode(pairs.second, documents))
+
+
+def _decode_pairs(message: wire.Pairs, documents: Mapping[bytes, bytes]) -> Pairs:
+    return Pairs(_decode(message.first, documents), _decode(message.second, documents))
 
 
 def _encode(categories: Categories, documents: Documents) -> wire.Categories:

@@ -134,6 +134,7 @@ class ResultData:
     measured: Measured | None = None
     opened: str | None = None
     ended: str | None = None
+    fingerprint: str | None = None
     users: int
     response: Response | None = None
     skipped: int | None = None
@@ -207,7 +208,7 @@ class ResultData:
         return self._content() == other._content() if isinstance(other, ResultData) else NotImplemented
 
     def _content(self) -> dict[str, Any]:
-        incidental = dict.fromkeys(("name", "columns", "opened", "ended", "seconds"))
+        incidental = dict.fromkeys(("name", "columns", "opened", "ended", "fingerprint", "seconds"))
         return (
             replace(self, groups=None).to_dict()
             | incidental

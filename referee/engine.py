@@ -81,6 +81,7 @@ class Engine:
         self.answer: Answer | None = None
         self._groups: dict[str, Group] = {}
         self._referee_seed = _derive(seed, "referee")
+        self._fingerprint = f"{_derive(seed, 'fingerprint'):016x}"
         self._coin_seed = None if protocol.model == "private" else _derive(seed, "coins")
         self._interactive = interactive(protocol.model)
         self._grouped = study.public_column is not None
@@ -225,6 +226,7 @@ class Engine:
                 measured=study.measured,
                 opened=None if opened is None else iso_date(opened),
                 ended=None if ended is None else iso_date(ended),
+                fingerprint=self._fingerprint,
                 users=users,
                 bits=bits,
                 epsilon=None if self._spent.exact else loss / UNITS,

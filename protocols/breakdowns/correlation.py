@@ -2,7 +2,7 @@
 
 A cell's estimate counts the messages that are hits for it. One message can be a hit for several cells, and which ones
 is fixed by the channel. So the correlations follow from the channel and the estimated shares, whichever protocol
-decodes it. They matter: a linear hash may put a whole row in one cell, and a row's variance can then be well over the
+decodes it. They matter: a linear hash may give a whole row one symbol, and a row's variance can then be well over the
 sum of its cells'. Only the correlations come from here. The scale is that of the protocol's own standard errors.
 
 For any other channel, or several rounds, the sums get an upper bound.

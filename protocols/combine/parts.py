@@ -66,7 +66,7 @@ def _folded(value: Any) -> Any:
 
 def stamp(result: ResultData) -> tuple[object, ...]:
     """What a copy of a result shares with it, and another study's result hardly ever does."""
-    return result.opened, result.ended, result.seconds, result.group, result.users
+    return result.fingerprint, result.opened, result.ended, result.seconds, result.group, result.users
 
 
 def is_copy(one: ResultData, other: ResultData) -> bool:

@@ -3,6 +3,7 @@
 Shares and means are averaged before any shrinking or clipping, with weights in proportion to the devices. Weights from
 the standard errors would be biased, since a low share tends to come with a low standard error. Only the average is
 then shrunk. A quantile or a density is not linear in the answers, so it is fitted again to all the results' counts.
+Nor is a mean with missing values, which stats/mean_tallies.py pools.
 """
 
 from collections import defaultdict
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from fewbits.protocols.combine.distributions import pooled_distribution
 from fewbits.protocols.combine.labels import aligned
 from fewbits.protocols.combine.parts import Kind, is_copy, kind_of, share_groups, shared_facts, stamp
 from fewbits.protocols.result import CrossTable, Figures, Measured, ResultData
+from fewbits.protocols.stats.mean_tallies import added, mean_of
 from fewbits.protocols.stats.readings import Readings
 from fewbits.protocols.stats.shrinkage import shrink_gaussian
 
@@ -70,10 +73,15 @@ def _pooled(results: Sequence[ResultData], kind: Kind) -> ResultData:
         return pooled_distribution(results, weights, facts)
     parts = [result.figures() for result in results]
     average = _average(parts, weights, facts.alpha)
+    if kind == "numbers" and (tally := _mean_tally(results)):
+        ratio, facts = mean_of(tally, facts.alpha), replace(facts, tallies=(tally,))
+        held = np.array([result.users - (result.skipped or 0) for result in results]) + np.finfo(float).tiny
+        figures = _within(ratio, *_bounds(facts))
+        return facts.with_figures(replace(figures, truth=_truth(parts, held / held.sum())))
     if kind == "shares":
         figures = average.figures(_shares(average, exact=facts.epsilon is None), 0, 1)
     else:
-        figures = _within(average, *((0, 1) if kind == "top" else _bounds(facts.measured or Measured())))
+        figures = _within(average.figures(average.value), *((0, 1) if kind == "top" else _bounds(facts)))
     figures = replace(figures, truth=_truth(parts, weights))
     tables = [result.table for result in results if result.table]
     table = _table(tables, parts, weights, figures, facts.alpha) if tables else None
@@ -96,16 +104,24 @@ def _shares(average: Readings, exact: bool) -> Floats:
     return shrink_gaussian(average.value, np.sqrt(average.variance)) if len(average.value) > 1 else np.ones(1)
 
 
-def _bounds(measured: Measured) -> tuple[float, float]:
+def _mean_tally(results: Sequence[ResultData]) -> dict[str, Any] | None:
+    tallies = [tally for result in results for tally in result.tallies or ()]
+    return added(tallies) if all(result.tallies for result in results) else None
+
+
+def _bounds(result: ResultData) -> tuple[float, float]:
+    """Where a mean can lie."""
+    measured = result.measured or Measured()
     if measured.radius:
         return -measured.radius, measured.radius
     return measured.range or measured.clip or (-np.inf, np.inf)
 
 
-def _within(average: Readings, least: float, most: float) -> Figures:
+def _within(figures: Figures, least: float, most: float) -> Figures:
     """Each interval moves into the range with its estimate. Merely cut, it could shrink to a point."""
-    inside = average.value.clip(least, most)
-    return replace(replace(average, value=inside).figures(inside, least, most), unbiased=average.value)
+    inside = figures.estimate.clip(least, most)
+    low, high = ((end + (inside - figures.estimate)).clip(least, most) for end in (figures.low, figures.high))
+    return replace(figures, estimate=inside, low=low, high=high)
 
 
 def _table(

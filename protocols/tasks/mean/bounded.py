@@ -18,8 +18,10 @@ from typing import TypeVar
 import numpy as np
 
 from fewbits.protocols.base.models import interactive
+from fewbits.protocols.channels.or_missing import OrMissing
 from fewbits.protocols.kit import Answer, Array, Cells, Channel, Floats, Resolved, UnsuitedError, declare, split_missing
 from fewbits.protocols.rounds import Coins, Messages, Round, Rounds
+from fewbits.protocols.stats.mean_tallies import mean_tally
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import requires
 from fewbits.protocols.tasks.mean.estimates import value_range
@@ -45,8 +47,13 @@ def send_rounded(study: Resolved, coins: Coins) -> Rounds:
 
 def read(study: Resolved, messages: Messages) -> Answer:
     split = split_missing(messages)
-    moments = _moments(count_answers(split.messages), split.messages.channel)
-    return answer_from(study, moments, 1 / (cells_of(split.messages.channel).cells - 1), split)
+    counts, inner = count_answers(split.messages), split.messages.channel
+    answer = answer_from(study, _moments(counts, inner), 1 / (cells_of(inner).cells - 1), split)
+    if not isinstance(wrapper := messages.channel.encoder, OrMissing):
+        return answer
+    slots = wrapper.inner_slots(messages.slots[~wrapper.asks(messages.slots)])
+    asked = count_answers(replace(split.messages, slots=slots, symbols=np.zeros_like(slots))).sum(axis=2)
+    return replace(answer, tallies=(mean_tally(messages, asked, counts, value_range(study)),))
 
 
 def rounding(study: Resolved, packing: Packing, strata: int = 1) -> Cells:
