@@ -54,11 +54,15 @@ class Protocol:
     """Whether it sends values in the clear, to show what the constraints cost."""
     model_for_one_column: Model | None = None
     """The weaker model that is enough where a device holds just one number."""
+    several_quantiles: bool = False
+    """Whether it takes a list as `q`, and answers with arrays in the order of `study.quantiles`."""
 
     def predict(self, study: Resolved) -> float:
         """`error`, for a study that it supports. Otherwise this raises `UnsuitedError`."""
         if self.baseline and (study.bits is not None or study.epsilon is not None):
             raise UnsuitedError("it sends every value in the clear; remove bits and epsilon, or choose another")
+        if isinstance(study.q, tuple) and not self.several_quantiles:
+            raise UnsuitedError("it finds one quantile; give q as one number, or choose another protocol")
         for check in self.requires:
             check(study)
         return self.error(study)

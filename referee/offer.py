@@ -8,6 +8,7 @@ from fewbits.proto.spaces import encode_space
 from fewbits.protocols.base.models import interactive
 from fewbits.protocols.channels.or_missing import OrMissing
 from fewbits.protocols.channels.response import budget_units
+from fewbits.protocols.channels.shifted_bins import ShiftedBins
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.referee.admission import AdmittedParty
 from fewbits.referee.engine import Engine
@@ -36,7 +37,7 @@ class Offer:
             down.offer.duty.CopyFrom(self.duty.encode())
         self._down = down.SerializeToString()
         wraps_later = interactive(model) and study.other and study.epsilon and isinstance(study.space, Numbers)
-        self._needs_version_2 = bool(wraps_later) or study.crossed or isinstance(channel.encoder, OrMissing)
+        self._needs_version_2 = bool(wraps_later) or study.crossed or isinstance(channel.encoder, OrMissing | ShiftedBins)
         self.upgrade = f"{record.id} needs a newer fewbits; upgrade this device"
         down.offer.ClearField("duty")
         if space.HasField("referenced"):

@@ -69,7 +69,9 @@ def _kind(channel: wire.Channel) -> tuple[object, ...]:
     """The encoder, any encoder inside it, and whether the noise is a matrix."""
     if channel.or_missing.inner.HasField("pair_hash"):  # The independence test decodes it with or without the wrapper.
         channel = channel.or_missing.inner
-    return channel.WhichOneof("encoder"), channel.binned.inner.WhichOneof("encoder"), channel.HasField("matrix")
+    kind = channel.WhichOneof("encoder")
+    kind = "cells" if kind == "shifted_bins" else kind  # Version 0.1.0 wrote its shifted histograms as cells.
+    return kind, channel.binned.inner.WhichOneof("encoder"), channel.HasField("matrix")
 
 
 def check_replayed(engine: Engine, stored: wire.Prompt) -> None:

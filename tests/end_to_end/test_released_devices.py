@@ -34,8 +34,9 @@ async def test_it_is_told_to_upgrade_once_it_has_answered_what_it_can(hub):
 
 
 async def test_it_replaces_a_silent_speaker_of_a_sequential_study(hub):
+    numbers = {"column": "x", "range": (0, 2), "epsilon": 1, "users": 1000, "other": False}
     study = await hub.analyst.open(
-        Study(task="quantile", column="x", range=(0, 2), epsilon=1, model="sequential", users=1000, other=False)
+        Study(task="mean", protocol="gaussian-two-rounds", family="gaussian", sigma=0.1, **numbers)
     )
     hand = await hub.enrolled(1000)
     asked = (await hand.hear("prompt")).positions

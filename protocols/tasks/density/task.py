@@ -3,7 +3,7 @@
 import numpy as np
 
 from fewbits.protocols.kit import Loss, Numbers, Population, Resolved, ResultData, Task
-from fewbits.protocols.tasks.density import protocols
+from fewbits.protocols.tasks.density import protocols, series
 
 
 def integrated_error(result: ResultData, population: Population, study: Resolved) -> float:
@@ -20,7 +20,7 @@ TASK = Task(
     space=Numbers,
     keys=("range", "accuracy"),
     answer="curve",
-    protocols=(protocols.CENTRAL, protocols.SMOOTH_BINS, protocols.ADAPTIVE_BINS),
+    protocols=(series.CENTRAL, protocols.SHIFTED_BINS, protocols.ADAPTIVE_BINS, series.SMOOTH_BINS),
     loss=Loss("root integrated squared error, with the range scaled to 1", integrated_error, order=2, scale_free=True),
     quantity="density",
     planned_for=None,

@@ -11,6 +11,7 @@ The quantile is that of the devices that answer the first round. The estimate su
 would have split as the others did, and the interval holds whatever they would have said.
 
 With privacy no answer follows from earlier ones, so everyone speaks in every round, for an equal share of epsilon.
+A missing value then says "below" with chance q, which leaves the quantile where it is.
 """
 
 import math
@@ -18,20 +19,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
+from scipy import special
 
 from fewbits.protocols.channels.response import UNITS, RandomisedResponse, budget_units
 from fewbits.protocols.kit import Cells, Channel, Flags, Resolved, UnsuitedError, declare
 from fewbits.protocols.rounds import Answer, Chosen, Coins, Fresh, Round, Rounds
-from fewbits.protocols.tasks.quantile.cuts import (
-    STEEPNESS,
-    Cuts,
-    answer_variance,
-    interval,
-    quantile_answer,
-    rank_of,
-    users_with_coin,
-    with_coin,
-)
+from fewbits.protocols.stats import missing
+from fewbits.protocols.tasks.quantile.ranks import STEEPNESS, rank_of
 
 MAX_DEPTH = 52  # A float tells no more points apart.
 MAX_PRIVATE_DEPTH = 16  # Every further round would take epsilon from the others.
@@ -41,7 +35,7 @@ _EXACT = "The interval holds these devices' quantile, whatever alpha is. It says
 
 @dataclass(frozen=True)
 class Grid:
-    """The whole numbers of the range if the bits can name them, or else the top of each of 2^bits equal cells."""
+    """The whole numbers of a range with whole ends, if the bits can name them. Or else the tops of equal cells."""
 
     first: float
     step: float
@@ -52,7 +46,7 @@ class Grid:
         start, stop = study.bounds
         most = 1 << min(study.bits or MAX_DEPTH, MAX_DEPTH if study.epsilon is None else MAX_PRIVATE_DEPTH)
         wholes = math.floor(stop) - math.ceil(start) + 1
-        if 2 <= wholes <= most:
+        if wholes == stop - start + 1 and wholes <= most:
             return cls(math.ceil(start), 1, wholes)
         return cls(start + (stop - start) / most, (stop - start) / most, most)
 
@@ -81,25 +75,44 @@ def _exactly(study: Resolved, grid: Grid) -> Rounds:
         upper = ranks.split(grid.middle(run), above)
         run = _half(run, upper=upper)
         speakers = Chosen(messages.tickets.compress(above if upper else ~above))
-    estimate = min(grid.middle(run), ranks.high)
-    return Answer(estimate=estimate, low=float(ranks.low), high=float(ranks.high), notes=ranks.notes)
+    return replace(_answer(study, grid.middle(run), ranks.low, ranks.high), notes=ranks.notes)
 
 
 def _privately(study: Resolved, grid: Grid) -> Rounds:
+    """Each round tests its own cut, at an equal share of alpha."""
     run, everyone = range(grid.points), Chosen(np.arange(study.users, dtype=np.uint32))
-    rounds: list[Cuts] = []
-    answered, heard = np.zeros(study.users, bool), 0
+    (low, high), tail = study.bounds, study.alpha / (2 * grid.depth)
+    answered, splits = np.zeros(study.users, bool), []
     while len(run) > 1:
-        messages = yield Round(_above(study, grid.middle(run)), everyone)
+        cut = grid.middle(run)
+        messages = yield Round(_above(study, cut), everyone)
         answered[messages.tickets] = True
-        heard += len(messages)
-        rounds.append(cuts := Cuts.of(np.array([grid.middle(run)]), messages, study.q))
+        splits.append(split := missing.split_missing(messages))
         if not len(messages):
             break
-        run = _half(run, upper=cuts.shortfall[0] > 0)
-    answer = quantile_answer(grid.middle(run), *interval(study, rounds), rounds)
+        asked, above = len(split.messages), int(np.count_nonzero(split.messages.symbols))
+        chance = _chance_below(study.q, messages.channel.response.keep)
+        if special.bdtr(asked - above, asked, chance) <= tail:
+            low = max(low, cut)
+        if special.bdtr(above, asked, 1 - chance) <= tail:
+            high = min(high, cut)
+        run = _half(run, upper=asked - above < asked * chance)
+    answer = _answer(study, grid.middle(run), min(low, high), max(low, high))
     # So far `skipped` counts messages, and each device sent several.
-    return replace(answer, skipped=answer.skipped and round(answer.skipped * int(answered.sum()) / heard))
+    skipped, heard = missing.skipped_in(splits), sum(split.heard for split in splits)
+    skipped = skipped and round(skipped * int(answered.sum()) / heard)
+    return replace(answer, skipped=skipped, notes=missing.doubts_about(splits))
+
+
+def _answer(study: Resolved, estimate: float, low: float, high: float) -> Answer:
+    """The standard error is that of a point anywhere in the interval."""
+    low, high = float(low), float(high)
+    return Answer(estimate=min(max(estimate, low), high), low=low, high=high, stderr=(high - low) / math.sqrt(12))
+
+
+def _chance_below(q: float, keep: float) -> float:
+    """That of hearing "below", were the cut at the quantile."""
+    return keep * q + (1 - keep) / 2
 
 
 def _half(run: range, *, upper: bool) -> range:
@@ -145,7 +158,9 @@ class _Ranks:
 
 
 def _above(study: Resolved, cut: float) -> Channel:
-    return Channel.of(with_coin(study, Cells(columns=1, cells=2, origin=cut)), _epsilon_a_round(study))
+    encoder, chances = Cells(columns=1, cells=2, origin=cut), np.array([study.q, 1 - study.q])
+    channel = missing.channel_with_missing(study, encoder, chances=chances, period=missing.SPARSE_PERIOD)
+    return Channel.of(channel.encoder, _epsilon_a_round(study))
 
 
 def _epsilon_a_round(study: Resolved) -> float | None:
@@ -159,9 +174,9 @@ def _require_name_under_epsilon(study: Resolved) -> None:
 
 
 def predicted_error(study: Resolved) -> float:
-    noise = answer_variance(study.q, RandomisedResponse.within(2, _epsilon_a_round(study)).keep) / users_with_coin(
-        study
-    )
+    keep = RandomisedResponse.within(2, _epsilon_a_round(study)).keep
+    chance, asked = _chance_below(study.q, keep), study.users * missing.outlook(study, 2, missing.SPARSE_PERIOD).kept
+    noise = chance * (1 - chance) / keep**2 / asked
     return math.hypot(math.sqrt(noise), STEEPNESS / Grid.of(study).points / math.sqrt(3))
 
 

@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from fewbits.protocols.kit import Loss, Numbers, Population, Resolved, ResultData, Sample, Task
+from fewbits.protocols.kit import Floats, Loss, Numbers, Population, Resolved, ResultData, Sample, Task
 from fewbits.protocols.tasks.quantile import bisection, protocols
 
 
-def true_quantile(sample: Sample, result: ResultData) -> float:
-    return float(np.quantile(sample.unclipped, sample.study.q, method="inverted_cdf"))
+def true_quantile(sample: Sample, result: ResultData) -> Floats | float:
+    truth = np.quantile(sample.unclipped, sample.study.quantiles, method="inverted_cdf").astype(float)
+    return truth if isinstance(sample.study.q, tuple) else float(truth[0])
 
 
 def rank_error(result: ResultData, population: Population, study: Resolved) -> float:
-    """Equal values share a range of ranks, any of which is right."""
-    estimate = np.asarray(result.estimate, float)
-    least, most = population.below(np.array([np.nextafter(estimate, -np.inf), estimate]))
-    return float(max(least - study.q, study.q - most, 0))
+    """Equal values share a range of ranks, any of which is right. Of several errors, this is the root mean square."""
+    estimate, q = np.array(result.estimate, float, ndmin=1), np.array(study.quantiles)
+    least, most = population.below(np.nextafter(estimate, -np.inf)), population.below(estimate)
+    return float(np.sqrt(np.mean((q - q.clip(least, most)) ** 2)))
 
 
 TASK = Task(

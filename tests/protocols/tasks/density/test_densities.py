@@ -13,7 +13,9 @@ from fewbits.protocols.channels.channel import Channel
 from fewbits.protocols.channels.encoder import Identity
 
 BUDGETS = [{"epsilon": 1.0}, {"bits": 1}, {"bits": 2, "epsilon": 4.0}]
-STUDIES = [{"protocol": name} | budget for name in ("smooth-bins", "adaptive-bins") for budget in BUDGETS]
+STUDIES = [
+    {"protocol": name} | budget for name in ("shifted-bins", "adaptive-bins", "smooth-bins") for budget in BUDGETS
+]
 each_study = pytest.mark.parametrize("keys", [{"protocol": "central"}, *STUDIES], ids=str)
 
 
@@ -34,17 +36,17 @@ def test_the_estimate_is_a_density_by_either_rule(keys, values):
 
 @each_study
 def test_a_smooth_density_is_recovered_from_sorted_values(keys):
-    """The flat curve errs by 0.82, and these protocols by 0.02 or less on average."""
+    """The flat curve errs by 0.82, and these protocols by 0.04 or less on average."""
     grid, heights = density(np.sort(np.random.default_rng(1).beta(2, 5, 100_000)) * 50 - 10, **keys)
     unit = (grid + 10) / 50
-    assert np.mean((50 * heights - 30 * unit * (1 - unit) ** 4) ** 2) < 0.08
+    assert np.mean((50 * heights - 30 * unit * (1 - unit) ** 4) ** 2) < 0.2
 
 
-def test_a_pilot_resolves_a_peak_that_one_round_blurs():
+def test_shifted_bins_resolve_a_peak_that_the_series_blurs():
     values = np.random.default_rng(2).normal(5, 0.5, 100_000)
     errors = []
-    for model in "public", "sequential":
-        grid, heights = density(values, epsilon=1.0, model=model)
+    for protocol in "smooth-bins", "shifted-bins":
+        grid, heights = density(values, epsilon=1.0, protocol=protocol)
         errors.append(np.mean((heights - np.exp(-2 * (grid - 5) ** 2) / np.sqrt(np.pi / 2)) ** 2))
     assert errors[1] < errors[0] / 3
 

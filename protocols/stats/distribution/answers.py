@@ -1,0 +1,126 @@
+"""From a tally to the answer of either task. Estimates come from the fit, and are moved inside the bounds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.rounds import Answer
+from fewbits.protocols.stats import missing
+from fewbits.protocols.stats.distribution.bounds import Bounds
+from fewbits.protocols.stats.distribution.fit import Fit
+from fewbits.protocols.stats.distribution.records import read_tally
+from fewbits.protocols.stats.distribution.tally import Tally
+
+GRID = 1024
+MOST_AT_THE_ENDS = 0.005
+"""The mass in the grid's two outer half-cells, which the trapezoid rule leaves out."""
+
+Levels = float | tuple[float, ...]
+_NORMALS = special.ndtri((np.arange(16) + 0.5) / 16)
+_LIKELY = 0.5  # The alpha of an interval inside which a very round number is taken for a tie.
+_VERY_ROUND = 5  # Such a number's last digit counts units of at least so many widths of that interval.
+
+
+def answer_from_tallies(
+    tallies: Sequence[Mapping[str, Any]], *, bounds: tuple[float, float], q: Levels | None, alpha: float
+) -> Answer:
+    """What one study would have found from the `tallies` of several results. With no `q`, it is a density."""
+    tally, merged = read_tally(tallies, bounds)
+    return replace(answer_from(tally, q, alpha), tallies=merged)
+
+
+def answer_from(tally: Tally, q: Levels | None, alpha: float) -> Answer:
+    answer = _density(tally, alpha) if q is None else _quantiles(tally, q, alpha)
+    return replace(answer, skipped=missing.skipped_in(tally.splits), notes=missing.doubts_about(tally.splits))
+
+
+def quantile_answer(q: Levels, estimate: Floats, low: Floats, high: Floats, stderr: Floats) -> Answer:
+    """Arrays in the order of a list `q`, or numbers if it is one."""
+    fields = {"estimate": estimate.clip(low, high), "low": low, "high": high, "stderr": stderr}
+    shaped: dict[str, Any] = fields if isinstance(q, tuple) else {name: each.item() for name, each in fields.items()}
+    return Answer(**shaped)
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits in a gap. Tied values tend to be round, and a near miss has another rank."""
+    if low < high:
+        coarsest = -math.ceil(math.log10(high - low)) - 1
+        for digits in range(coarsest, coarsest + 4):
+            if low <= (rounded := round((low + high) / 2, digits)) <= high:
+                return rounded + 0.0
+    return high
+
+
+def grid_over(bounds: tuple[float, float], points: int) -> Floats:
+    """The middles of so many equal cells."""
+    return bounds[0] + (bounds[1] - bounds[0]) * (np.arange(points) + 0.5) / points
+
+
+def _quantiles(tally: Tally, q: Levels, alpha: float) -> Answer:
+    levels, fit, bounds = np.atleast_1d(q), Fit.of(tally, trust_whole_numbers=True), Bounds(tally)
+    (low, high), likely = bounds.intervals(levels, alpha), bounds.intervals(levels, max(alpha, _LIKELY))
+    fitted = fit.quantiles(levels).clip(low, high)
+    estimate = np.array([_rounded(tally, *each) for each in zip(fitted.tolist(), *likely, strict=True)]).clip(low, high)
+    estimate[levels.argsort()] = np.sort(estimate)
+    return quantile_answer(q, estimate, low, high, _stderr(tally, fit, levels, estimate, low, high))
+
+
+def _rounded(tally: Tally, fitted: float, low: float, high: float) -> float:
+    """A very round number between `low` and `high`, or else the roundest in the gap that the fit points to."""
+    low, high = float(min(low, fitted)), float(max(high, fitted))
+    digits = -math.ceil(math.log10(_VERY_ROUND * (high - low)))
+    if low <= (tie := round(fitted, digits) + 0.0) <= high:
+        return tie
+    top = int(tally.edges[1:-1].searchsorted(fitted)) + 1
+    return roundest(float(tally.edges[top - 1] - tally.slack[top - 1]), float(tally.edges[top] + tally.slack[top]))
+
+
+def _stderr(tally: Tally, fit: Fit, levels: Floats, estimate: Floats, low: Floats, high: Floats) -> Floats:
+    """How far the smooth fit's quantile moves as its CDF errs."""
+    cdf = np.append(0, fit.smooth.masses.cumsum())
+    moved = levels[:, None] + fit.cdf_stderr(np.interp(levels, cdf, fit.edges))[:, None] * _NORMALS / _NORMALS.std()
+    places = np.interp(moved, cdf, fit.edges).clip(low[:, None], high[:, None])
+    stderr: Floats = np.sqrt(((places - estimate[:, None]) ** 2).mean(axis=1))
+    return np.maximum(stderr, (high - low) / _WIDEST)
+
+
+_WIDEST = 20
+
+
+def _density(tally: Tally, alpha: float) -> Answer:
+    fit, labels = Fit.of(tally), grid_over(tally.bounds, GRID)
+    low, high = Bounds(tally).band(labels, alpha)
+    heights, stderr = _heights(fit)
+    cdf = np.interp(labels, fit.edges, fit.cdf).clip(low, high)
+    return Answer(labels=labels.tolist(), estimate=heights, stderr=stderr, cdf=cdf, cdf_low=low, cdf_high=high)
+
+
+def _heights(fit: Fit) -> tuple[Floats, Floats]:
+    """The smooth fit's mean density in each cell of the grid, and its standard error."""
+    smooth, width = fit.smooth, fit.edges[-1] - fit.edges[0]
+    marks, masses = (fit.edges[smooth.marks] - fit.edges[0]) / width, np.add.reduceat(smooth.masses, smooth.marks[:-1])
+    sizes, middles = np.diff(marks).clip(1e-40), (marks[1:] + marks[:-1]) / 2
+    # In each of the fit's cells the density slopes as the gentler of its two sides does, so that it has no steps.
+    sides = np.pad(np.diff(masses / sizes) / (sizes[1:] + sizes[:-1]) * 2, 1, mode="edge")
+    slopes = np.median([sides[1:], sides[:-1], np.zeros(len(sizes))], axis=0)
+    slopes = slopes.clip(-2 * masses / sizes**2, 2 * masses / sizes**2)
+    inner = np.arange(1, GRID) / GRID
+    cell = marks[1:-1].searchsorted(inner)
+    into = inner - marks[cell]
+    cdf = (
+        (masses.cumsum() - masses)[cell]
+        + into * (masses / sizes)[cell]
+        + slopes[cell] * into * (into - sizes[cell]) / 2
+    )
+    shares = np.diff(cdf, prepend=0, append=1).clip(0)
+    for end, beside in (0, 1), (-1, -2):  # A pile at an end spills into the next cell.
+        spilt = max(shares[end] - MOST_AT_THE_ENDS, 0)
+        shares[end], shares[beside] = shares[end] - spilt, shares[beside] + spilt
+    relative = np.linalg.norm(np.diff(smooth.errors, axis=0), axis=1) / masses
+    heights = shares * GRID / width
+    return heights, np.interp(grid_over((0, 1), GRID), middles, relative) * heights

@@ -1,0 +1,141 @@
+"""Bounds on the CDF that assume nothing about its shape, so ties, gaps and skew do no harm.
+
+The CDF only rises. So its value at a cut is at most its average over any window of cuts from there upward, and the
+devices that were asked about those cuts measure that average. Windows are 1, 2, 4... cuts long, since a steep CDF needs
+short ones and a flat one long ones. Weights fall in a straight line from the cut, and each device counts once, at its
+first cut in the window. Lower bounds are the mirror image.
+
+A window's weighted count is treated as a binomial of the same mean and variance. Unequal coins have no heavier tails
+than that, by Hoeffding (1956), On the distribution of the number of successes in independent trials.
+
+A quantile's interval runs over the gaps that no window rules out. Only the windows of the true gap can make it miss,
+so alpha is shared among the lengths and not among the gaps. The band shares alpha among all the windows that it uses.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fewbits.protocols.base.arrays import Array, Floats
+from fewbits.protocols.stats.distribution.tally import Tally
+
+_LEAST_ANSWERS = 4  # Windows that hold fewer on average could rule nothing out.
+_STARTS_A_WINDOW = 4  # For the band, windows of one length start so many to a length.
+_TURN = math.acos(5 / math.sqrt(32))  # The angle between the counts of a window and of one twice as long.
+
+
+class Bounds:
+    def __init__(self, tally: Tally) -> None:
+        self._tally, self._sides = tally, (_Windows.of(tally, upward=True), _Windows.of(tally, upward=False))
+
+    def intervals(self, levels: Floats, alpha: float) -> tuple[Floats, Floats]:
+        """Each holds its quantile with a chance of at least 1 - alpha."""
+        tally, (upward, downward) = self._tally, self._sides
+        normal = _critical(alpha / 2, len(upward.lengths))
+        low = upward.gaps_ruled_out(levels, normal, *tally.keep)
+        high = len(tally.edges) - 1 - downward.gaps_ruled_out(1 - levels, normal, *tally.keep)
+        low, high = np.minimum(low, high - 1), np.maximum(high, low + 1)  # Noise can rule out every gap.
+        return (
+            np.maximum(tally.edges[low] - tally.slack[low], tally.bounds[0]),
+            np.minimum(tally.edges[high] + tally.slack[high], tally.bounds[1]),
+        )
+
+    def band(self, places: Floats, alpha: float) -> tuple[Floats, Floats]:
+        """It holds the CDF at all places at once, with a chance of at least 1 - alpha."""
+        tally = self._tally
+        above, mirrored = (side.ceilings(alpha / 2, *tally.keep) for side in self._sides)
+        cuts, slack = tally.edges[1:-1], tally.slack[1:-1]
+        low = np.append(0, 1 - mirrored[::-1])[np.maximum.accumulate(cuts + slack).searchsorted(places, "right")]
+        high = np.append(above, 1)[np.maximum.accumulate(cuts - slack).searchsorted(places)]
+        return np.minimum(low, high), np.maximum(low, high)
+
+
+class _Windows(NamedTuple):
+    """By length (row) and first cut (column), looking upward. The downward ones are those of the mirrored range."""
+
+    lengths: Array
+    answers: Floats
+    """The number of equally weighted answers that would be as good."""
+    below: Floats
+    """The weighted share that said "below"."""
+    noise: Floats
+    """What that would be if all answers were noise."""
+
+    @classmethod
+    def of(cls, tally: Tally, *, upward: bool) -> "_Windows":
+        cuts, lengths = len(tally.edges) - 2, _lengths(tally)
+        first, sums = np.arange(cuts), np.zeros((4, len(lengths), cuts))
+        past = first + lengths[:, None]
+        for heard in tally.rounds:
+            counts, numbers = heard.counts, tally.edges_of(heard) - 1
+            if not upward:
+                counts, numbers = counts[::-1, ::-1], cuts - 1 - numbers[::-1]
+            slots, bins = counts.shape
+            asked, below = np.tile(counts.sum(axis=1), bins - 1), counts[:, :-1].cumsum(axis=1).T.ravel()
+            # A cut's weight is past - number. The running sums may wrap around, but their differences are exact.
+            terms = np.array([asked, below, asked * np.arange(1, bins).repeat(slots)])
+            running = np.pad(np.vstack([terms, terms * numbers, asked * numbers**2]).cumsum(axis=1), ((0, 0), (1, 0)))
+            start = numbers.searchsorted(first)
+            stop = np.minimum(np.append(start, len(numbers)).take(past, mode="clip"), start + slots)
+            totals = running[:, stop] - running[:, None, start]
+            sums[:3] += past * totals[:3] - totals[3:6]
+            sums[3] += past * (past * totals[0] - 2 * totals[3]) + totals[6]
+        weight, squares = np.maximum(sums[0], 1), np.maximum(sums[3], 1)
+        return cls(lengths, sums[0] ** 2 / squares, sums[1] / weight, sums[2] / weight / tally.bins)
+
+    def gaps_ruled_out(self, levels: Floats, normal: float, keep: float, keep_variance: float) -> Array:
+        """For each level, how many gaps from the bottom are too low to hold its quantile."""
+        margins = (_most_chance(self.below, self.answers, normal) - self.below) ** 2
+
+        def count(level: float) -> int:
+            signal = level - self.noise
+            shortfall = (self.noise + keep * signal - self.below).clip(0)
+            too_low = (shortfall**2 > margins + normal**2 * keep_variance * signal**2) & (self.answers > 0)
+            return int(np.append(too_low.any(axis=0), False).argmin())
+
+        return np.array([count(level) for level in levels])
+
+    def ceilings(self, tail: float, keep: float, keep_variance: float) -> Floats:
+        """At each cut, the most that the CDF can be. Each is the level that `gaps_ruled_out` would just allow."""
+        used = np.arange(self.below.shape[1]) % np.maximum(self.lengths // _STARTS_A_WINDOW, 1)[:, None] == 0
+        normal = -special.ndtri(tail / len(self.lengths) / used.sum(axis=1, keepdims=True))
+        margins = (_most_chance(self.below, self.answers, normal) - self.below) ** 2
+        excess, doubt = self.below - self.noise, normal**2 * keep_variance
+        sure = np.maximum(max(keep, 0) ** 2 - doubt, 0)
+        used &= (sure > 0) & (self.answers > 0)
+        most = self.noise + (keep * excess + np.sqrt(margins * sure + doubt * excess**2)) / np.maximum(sure, 1e-30)
+        ceilings: Floats = np.minimum.accumulate(np.where(used, most, 1).min(axis=0)[::-1])[::-1].clip(0, 1)
+        return ceilings
+
+
+def _lengths(tally: Tally) -> Array:
+    """Up to the one that holds every device."""
+    cuts = len(tally.edges) - 2
+    longest = -(-cuts // (tally.bins - 1 if len(tally.rounds) == 1 else 1))
+    lengths = 1 << np.arange((longest - 1).bit_length() + 1)
+    useful: Array = lengths[lengths * (tally.users * (tally.bins - 1) / cuts) >= _LEAST_ANSWERS]
+    return useful if len(useful) else lengths[-1:]
+
+
+def _critical(tail: float, lengths: int) -> float:
+    """The standard errors that some window of a gap passes with a chance of at most `tail`.
+
+    That takes either the first window to pass them, or a crossing between two neighbours. Rice's formula bounds the
+    chance of each crossing, and gives less than the union bound because neighbours share most of their devices.
+    """
+    normals = np.arange(0, 40, 0.01)
+    chances = special.ndtr(-normals) + (lengths - 1) * _TURN / math.tau * np.exp(-(normals**2) / 2)
+    return float(normals[(chances <= tail).argmax()])
+
+
+def _most_chance(share: Floats, count: Floats, normal: Floats | float) -> Floats:
+    """Clopper and Pearson's upper limit for counts that need not be whole, through the cube roots of two gammas."""
+    hits, misses = share * count + 1, np.maximum((1 - share) * count, 1e-9)
+    over_hits, over_misses = 1 / (9 * hits), 1 / (9 * misses)
+    room = ((1 - over_misses).clip(0) ** 2 - normal**2 * over_misses).clip(0)
+    root = (1 - over_hits) * (1 - over_misses).clip(0)
+    root += normal * np.sqrt(over_hits * room + over_misses * (1 - over_hits) ** 2) + 1e-9
+    most: Floats = hits / (hits + misses * (room / root) ** 3)
+    return most

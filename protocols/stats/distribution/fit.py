@@ -1,0 +1,93 @@
+"""The estimate of a distribution: the smooth fit, with the detail that the answers support put back.
+
+A few steps of EM on every gap restore what pooling and smoothing hid. Where there is little noise, they give the
+answers' own distribution.
+
+Ratings, counts and prices are round numbers, and near such a tie a small miss has quite another rank. So the fit is
+also tried with all its mass moved to the nearest multiples of a round step, and the likelier of the two stands.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.stats.distribution.smooth import Smooth, fit_smooth
+from fewbits.protocols.stats.distribution.tally import Tally
+
+_EM_STEPS = 8
+_MOST_MULTIPLES = 100
+_DOUBT = 4.0  # The log-likelihood by which ties must beat the smooth fit.
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    edges: Floats
+    cdf: Floats
+    """At each edge."""
+    smooth: Smooth
+    step: float | None
+    """What all values seem to be multiples of, if anything."""
+
+    @classmethod
+    def of(cls, tally: Tally, *, trust_whole_numbers: bool = False) -> "Fit":
+        """With `trust_whole_numbers`, those need only fit as well as the smooth curve does."""
+        smooth = fit_smooth(tally)
+        masses, best = _sharpened(tally, smooth.masses, smooth.keep)
+        chosen = None
+        for step in _round_steps(*tally.bounds):
+            if (tied := _on_multiples(tally, smooth.masses, step)) is not None:
+                tied, likelihood = _sharpened(tally, tied, smooth.keep)
+                trusted = trust_whole_numbers and step == 1 and np.count_nonzero(tied) > 3
+                if (score := likelihood - (0 if trusted else _DOUBT)) > best:
+                    masses, best, chosen = tied, score, step
+        return cls(tally.edges, np.append(0, masses.cumsum()).clip(0, 1), smooth, chosen)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        places: Floats = np.interp(levels, self.cdf, self.edges)
+        return places
+
+    def cdf_stderr(self, places: Floats) -> Floats:
+        stderr: Floats = np.interp(places, self.edges[self.smooth.marks], np.linalg.norm(self.smooth.errors, axis=1))
+        return stderr
+
+
+def _sharpened(tally: Tally, masses: Floats, keep: float) -> tuple[Floats, float]:
+    """The masses after some steps of EM, and their log-likelihood."""
+    (start, stop, _, heard), edges, stray = tally.runs, len(tally.edges), (1 - keep) / tally.bins + 1e-12
+
+    def chances(masses: Floats) -> Floats:
+        cdf = np.append(0, masses.cumsum())
+        chances: Floats = keep * (cdf[stop] - cdf[start]) + stray
+        return chances
+
+    for _ in range(_EM_STEPS if tally.users else 0):
+        pulls = heard / chances(masses)
+        covering = (np.bincount(start, pulls, edges) - np.bincount(stop, pulls, edges)).cumsum()[:-1]
+        masses = masses * (keep * covering.clip(0) + stray * pulls.sum())
+        masses /= masses.sum()
+    return masses, float(heard @ np.log(chances(masses)))
+
+
+def _round_steps(low: float, high: float) -> Iterator[float]:
+    """1, and the powers of ten and their halves that cut the range into a few parts."""
+    yield 1.0
+    top = math.floor(math.log10(high - low))
+    for step in (10.0**power / half for power in range(top, top - 3, -1) for half in (1, 2)):
+        if step != 1 and 2 <= (high - low) / step <= _MOST_MULTIPLES:
+            yield step
+
+
+def _on_multiples(tally: Tally, masses: Floats, step: float) -> Floats | None:
+    """Each gap's mass, moved to the nearest gap that holds a multiple. None if no gap does, or all do."""
+    below, above = tally.edges[:-1] - tally.slack[:-1], tally.edges[1:] + tally.slack[1:]
+    holding = np.flatnonzero(np.floor(above / step) >= np.ceil(below / step))
+    if not 0 < len(holding) < len(masses):
+        return None
+    middles = (below + above) / 2
+    nearest = ((middles[holding[1:]] + middles[holding[:-1]]) / 2).searchsorted(middles)
+    moved = np.zeros(len(masses))
+    moved[holding] = np.bincount(nearest, masses, len(holding))
+    return moved
