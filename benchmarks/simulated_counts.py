@@ -23,7 +23,7 @@ _UPDATES = 10_000  # As in multi-freq-ldpy.
 def hash_error(shares: Floats, epsilon: float, users: int, repeats: int, rng: np.random.Generator) -> float:
     study = resolved(fewbits.Study(domain=len(shares), epsilon=epsilon), users)
     rates = best_hash_rates(len(shares), None, epsilon)
-    answers = (histogram_of_hits(study, _hits(rates, shares, users, rng), rates, users) for _ in range(repeats))
+    answers = (histogram_of_hits(study, draw_hits(rates, shares, users, rng), rates, users) for _ in range(repeats))
     return fmean(total_variation(answer.estimate, shares) for answer in answers)
 
 
@@ -34,7 +34,7 @@ def peer_error(shares: Floats, epsilon: float, users: int, repeats: int, rng: np
     own = subset * odds / (subset * odds + size - subset)
     miss = (subset - own) / (size - 1)
     rates = HitRates(miss, own - miss)
-    hits = np.array([_hits(rates, shares, users, rng) for _ in range(repeats)])
+    hits = np.array([draw_hits(rates, shares, users, rng) for _ in range(repeats)])
     unbiased = (hits / users - miss) / rates.gap
     clipped = unbiased.clip(0) / unbiased.clip(0).sum(axis=1, keepdims=True)
     projected = np.array([nearest_shares(row) for row in unbiased])
@@ -46,6 +46,6 @@ def peer_error(shares: Floats, epsilon: float, users: int, repeats: int, rng: np
     return min(total_variation(found, shares) for found in (clipped, projected, updated)) / repeats
 
 
-def _hits(rates: HitRates, shares: Floats, users: int, rng: np.random.Generator) -> Array:
+def draw_hits(rates: HitRates, shares: Floats, users: int, rng: np.random.Generator) -> Array:
     holders = rng.multinomial(users, shares)
     return np.asarray(rng.binomial(holders, rates.miss + rates.gap) + rng.binomial(users - holders, rates.miss))

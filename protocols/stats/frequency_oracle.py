@@ -49,9 +49,13 @@ class HitRates:
         return math.sqrt(self.miss * (1 - self.miss) / max(users, 1)) / self.gap
 
     def variance(self, users: int) -> Variance:
-        """That of the unbiased shares. It is a little less where the users fill the slots evenly."""
+        """That of the unbiased shares, were each user's slot drawn by itself."""
         each = 1 / max(users, 1)
         return Variance(self.standard_error(users) ** 2, each * (1 - 2 * self.miss) / self.gap, each)
+
+    def collision_odds(self, messages: Messages) -> float:
+        """c / (1 - c), where c is the chance that two given categories share a cell."""
+        return messages.channel.response.keep / self.gap - 1
 
     def squared_error(self, size: int) -> float:
         """Users times the squared error of all shares, on the worst data, which is uniform."""

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fewbits.protocols.base.arrays import Array, Floats
-from fewbits.protocols.rounds import Answer
+from fewbits.protocols.rounds import Answer, Messages
 from fewbits.protocols.stats.frequency_oracle import HitRates
 from fewbits.protocols.stats.intervals import clopper_pearson
-from fewbits.protocols.stats.shrinkage import shrink_gaussian
+from fewbits.protocols.stats.shrinkage import shrink_unbiased
+from fewbits.protocols.stats.variance import with_even_slots
 from fewbits.protocols.stats.widening import widen_to_hold
 from fewbits.protocols.study.resolved import Resolved
 
@@ -27,15 +28,17 @@ def histogram_answer(
 
 
 def histogram_of_hits(
-    study: Resolved, hits: Array, rates: HitRates, users: int, unbiased: Floats | None = None
+    study: Resolved, hits: Array, rates: HitRates, users: int, messages: Messages | None = None
 ) -> Answer:
-    """Shrink the unbiased shares, which by default are those of the hits, and give Clopper-Pearson intervals."""
-    if unbiased is None:
-        unbiased = rates.unbiased(hits, users)
-    error = rates.standard_error(users)
-    estimate = shrink_gaussian(unbiased, np.full(study.size, error)) if error else unbiased
+    """Shrink the shares that the hits imply, and give Clopper-Pearson intervals.
+
+    Given the `messages`, it allows for how evenly they filled the slots.
+    """
+    unbiased, variance = rates.unbiased(hits, users), rates.variance(users)
+    if messages is not None:
+        variance = with_even_slots(variance, rates.collision_odds(messages) / max(users, 1), unbiased, messages)
     low, high = rates.bounds(hits, users, study.alpha)
-    return histogram_answer(study, estimate, unbiased, low, high, rates.variance(users).stderr(unbiased))
+    return histogram_answer(study, shrink_unbiased(unbiased, variance), unbiased, low, high, variance.stderr(unbiased))
 
 
 def histogram_of_samples(study: Resolved, counts: Array, notes: tuple[str, ...] = ()) -> Answer:

@@ -12,22 +12,36 @@ from scipy import special
 from fewbits.protocols.base.arrays import Array, Floats
 
 _MANY = 100  # From so many hits and misses on, the expansion errs by a small fraction of a standard error.
+_WORTH_A_TABLE = 500  # Among so many counts most are repeats, so their bounds are looked up.
 
 
 def clopper_pearson(hits: Array, asked: Array | int, alpha: float) -> tuple[Floats, Floats]:
     """Bounds on the chance of a hit, from whole counts. Where nobody was asked they are 0 and 1."""
+    if np.ndim(asked) == 0 and len(hits) > _WORTH_A_TABLE and np.ptp(hits) < 8 * len(hits):
+        rows = hits - hits.min()
+        seen = np.flatnonzero(np.bincount(rows))
+        low, high = np.zeros((2, seen[-1] + 1))
+        low[seen], high[seen] = _bounds(seen + hits.min(), asked, alpha)
+        return low[rows], high[rows]
+    return _bounds(hits, asked, alpha)
+
+
+def _bounds(hits: Array, asked: Array | int, alpha: float) -> tuple[Floats, Floats]:
     misses = asked - hits
-    return _lower_bound(hits, misses, alpha / 2), 1 - _lower_bound(misses, hits, alpha / 2)
+    low, short = _lower_bound(np.append(hits, misses), np.append(misses, hits), alpha / 2).reshape(2, -1)
+    return low, 1 - short
 
 
 def _lower_bound(hits: Array, misses: Array, tail: float) -> Floats:
     """The `tail` quantile of Beta(hits, misses + 1). Exact ones are slow, so each is found only once."""
     bounds = np.zeros(len(hits))
     many = np.minimum(hits, misses) >= _MANY
-    bounds[many] = _beta_quantile(hits[many], misses[many] + 1, tail)
+    if many.any():
+        bounds[many] = _beta_quantile(hits[many], misses[many] + 1, tail)
     few = ~many & (hits > 0)
-    pairs, pair_of = np.unique(hits[few].astype(np.int64) << 32 | misses[few], return_inverse=True)
-    bounds[few] = special.betaincinv(pairs >> 32, (pairs & 0xFFFFFFFF) + 1, tail)[pair_of]
+    if few.any():
+        pairs, pair_of = np.unique(hits[few].astype(np.int64) << 32 | misses[few], return_inverse=True)
+        bounds[few] = special.betaincinv(pairs >> 32, (pairs & 0xFFFFFFFF) + 1, tail)[pair_of]
     return bounds
 
 

@@ -13,6 +13,8 @@ It is fitted in two steps.
    in numbers of categories, so lumps and gaps appear only where there is evidence. EM alone fits the noise.
 """
 
+import math
+
 import numpy as np
 
 from fewbits.protocols.base.arrays import Floats
@@ -59,7 +61,7 @@ def posteriors(log_likelihood: Floats, counts: Floats, grid: Floats, widths: Flo
         prior = (1 - _SEEDING) * prior + _SEEDING * smooth.mean(axis=0)
         for _ in range(min(_MOST_STEPS, categories // _CATEGORIES_A_STEP)):
             found = prior * ((counts / (likelihood @ prior)) @ likelihood)
-            prior = tilt(trust * (found + imaginary))
+            prior = tilt.one(trust * (found + imaginary))
     return likelihood * prior
 
 
@@ -80,6 +82,14 @@ class _Tilt:
         step = np.log(below / above) / (above_squared / above + below_squared / below)
         tilted = weights * _relative(step[..., None] * self._offsets) + _LEAST_WEIGHT
         return np.asarray(tilted / tilted.sum(axis=-1, keepdims=True))
+
+    def one(self, weights: Floats) -> Floats:
+        """The same for a single row. EM spends most of its time here, and plain numbers are quicker."""
+        above, below, above_squared, below_squared = (weights @ self._moments).tolist()
+        step = math.log(below / above) / (above_squared / above + below_squared / below)
+        logs = step * (self._offsets - self._offsets[-1 if step > 0 else 0])
+        tilted = weights * np.exp(np.maximum(logs, _LEAST_LOG))
+        return np.asarray(tilted / tilted.sum() + _LEAST_WEIGHT)
 
 
 def _relative(logs: Floats) -> Floats:

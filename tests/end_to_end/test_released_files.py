@@ -30,10 +30,11 @@ ONE_ROUND, INTERACTIVE = EXPECTED["one-round"], EXPECTED["interactive"]
 OLD_DEVICES, NEW_DEVICES = 500, 300
 TESTERS = "central", "private-coin", "public-coin"
 
+HISTOGRAMS = "adaptive-blocks", "blocks", "linear-hash", "matrix", "partitions", "randomised-response", "tiered-hash"
 # Protocols that ask or answer differently from the release, as "task/name". Their interactive studies may end with
 # a message, and their exports may go unverified. The changelog must name each.
 CHANGED = {
-    "histogram/adaptive-blocks",
+    *(f"histogram/{name}" for name in HISTOGRAMS),
     *(f"{task}-test/{name}" for task in ("identity", "independence", "two-sample") for name in TESTERS),
     "mean/gaussian-two-rounds",
     "mean/vector-entries",
@@ -146,7 +147,8 @@ def assert_agrees(result, release):
     elif "low" in release:
         assert list(result.labels or []) == release.get("labels", [])
         width = np.subtract(release["high"], release["low"])
-        assert np.all(np.abs(result.estimate - np.array(release["estimate"])) <= width / 4)
+        unclipped = np.where(np.equal(release["low"], 0), 2 * width, width)  # One that stops at 0 shows half its noise.
+        assert np.all(np.abs(result.estimate - np.array(release["estimate"])) <= unclipped / 4)
         assert np.all(np.abs(result.high - result.low - width) <= width / 2)
     elif result.task == "density":
         density = np.interp(release["labels"], result.labels, result.estimate)

@@ -19,7 +19,7 @@ def parity_check(study, coins):
     categories, slots = np.indices((study.size, encoder.slots))
     sent = encoder.encode(categories.ravel(), slots.ravel(), None).reshape(slots.shape)
     rates = kit.HitRates.of(messages.channel.response, collision=np.mean(sent[0] == sent[1]))
-    return kit.histogram_of_hits(study, counts[slots, sent].sum(axis=1), rates, len(messages))
+    return kit.histogram_of_hits(study, counts[slots, sent].sum(axis=1), rates, len(messages), messages)
 
 
 def test_a_protocol_from_the_kit_alone_matches_the_built_in_hash():

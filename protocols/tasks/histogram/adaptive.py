@@ -12,7 +12,6 @@ by the users asked about it, and they take several times as many users to find t
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -24,13 +23,14 @@ from fewbits.protocols.rounds import Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats import shrinkage
 from fewbits.protocols.stats.alphabets import sends_category
 from fewbits.protocols.stats.frequency_oracle import best_hash, count_hits
+from fewbits.protocols.stats.variance import Variance, with_even_slots
 from fewbits.protocols.tasks.histogram import blocks, direct
 from fewbits.protocols.tasks.histogram.blocks import BlockCounts
 
 # The hash takes a share of the users that is scale / sqrt(hits a category), within bounds.
 _HASH_SCALE, _LEAST_HASHED, _MOST_HASHED = 0.3, 0.03, 0.8  # See `make fit-blocks`.
-# Credited to every category, since one that shrinks to nothing may only be too rare to have shown.
 _PROMPT_BYTES, _USERS_A_BYTE = 1200, 1000  # So that a million devices hear under 0.1 bit each.
+# Credited to every category, since one that shrinks to nothing may only be too rare to have shown.
 _UNSEEN_HITS = 0.05  # See `make fit-blocks`.
 _WORTHWHILE_HITS = 0.5  # A block that expects far fewer hits a category is hardly worth asking about.
 _PRIOR_HITS = 0.1  # Added to each count, so that unseen categories still differ by their readings from the hash.
@@ -60,16 +60,16 @@ class _Evidence:
         self._hits, self._rates = count_hits(hashed.channel.encoder, hashed)
         self._users = self._hashed = len(hashed)
         self._readings = self._rates.unbiased(self._hits, self._hashed)
-        self._variance, none = self._rates.variance(self._hashed), np.zeros_like(self._hits)
+        saving = self._rates.collision_odds(hashed) / max(self._hashed, 1)
+        self._variance = with_even_slots(self._rates.variance(self._hashed), saving, self._readings, hashed)
+        none = np.zeros_like(self._hits)
         self._counts = BlockCounts(none, none, self._hashed * self._readings, self._variance.times(self._hashed))
-        errors = np.full(len(self._hits), self._rates.standard_error(self._hashed))
-        self.estimate = shrinkage.shrink_gaussian(self._readings, errors)
+        self.estimate = shrinkage.shrink_unbiased(self._readings, self._variance)
 
     def add(self, messages: Messages) -> None:
         self._counts += BlockCounts.of(messages)
         self._users += len(messages)
-        errors = np.sqrt(self._variance.background + self._variance.slope * self.estimate)
-        self.estimate = _shrink_both(self._readings, errors, self._counts)
+        self.estimate = _shrink_both(self._readings, self._variance, self.estimate, self._counts)
 
     def guess(self) -> Floats:
         """The shares to plan the next round for. All are above 0."""
@@ -140,18 +140,24 @@ def _apportion(weights: Floats, leading: int, speakers: int) -> Array:
     return np.append(1 + np.diff(np.rint(extra * spare / extra[-1]), prepend=0), each_other)
 
 
-def _shrink_both(readings: Floats, errors: Floats, counts: BlockCounts) -> Floats:
-    """Shrink by the joint likelihood of a normal reading from the hash and Poisson hits from the blocks."""
+def _shrink_both(readings: Floats, variance: Variance, guess: Floats, counts: BlockCounts) -> Floats:
+    """Shrink by the joint likelihood of the hash's readings and the blocks' hits."""
+    hits, asked = shrinkage.as_poisson(counts.hits, counts.asked)
 
-    def log_likelihood(means: Callable[[Array], Floats], shares: Floats) -> Floats:
-        normal = -0.5 * ((means(readings) - shares) / means(errors)) ** 2
-        return normal + means(counts.hits) * np.log(shares) - means(counts.asked) * shares
+    def log_likelihood(means: shrinkage.BinMeans, shares: Floats) -> Floats:
+        hashed = shrinkage.log_likelihood_of(readings, variance, means, shares)
+        return hashed + means(hits) * np.log(shares) - means(asked) * shares
 
-    # The likelihood's peak is the root of a quadratic.
-    half = (readings - counts.asked * errors**2) / 2
-    peaks = half + np.sqrt(half**2 + (counts.hits + _PRIOR_HITS) * errors**2)
-    precisions = errors**-2 + counts.asked / (peaks + 0.25 / np.maximum(counts.asked, 1))
-    return shrinkage.shrink(peaks, precisions**-0.5, log_likelihood)
+    variances = variance.stderr(guess) ** 2
+
+    def peaks(normal: Floats | float) -> Floats:
+        """Were the hash's reading normal, the likelihood's peak would be this root of a quadratic."""
+        half = (normal - asked * variances) / 2
+        return np.asarray(half + np.sqrt(half**2 + (hits + _PRIOR_HITS) * variances))
+
+    likeliest = peaks(readings)
+    precisions = 1 / variances + asked / (likeliest + 0.25 / np.maximum(asked, 1))
+    return shrinkage.shrink(likeliest - np.where(hits, 0, peaks(0)), precisions**-0.5, log_likelihood)
 
 
 def _cost(study: Resolved) -> Cost:

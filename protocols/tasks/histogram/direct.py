@@ -33,7 +33,7 @@ def decode(study: Resolved, messages: Messages) -> Answer:
     hits, rates = count_hits(messages.channel.encoder, messages)
     if isinstance(messages.channel.encoder, Identity) and messages.channel.loss is None:
         return histogram_of_samples(study, hits)
-    return histogram_of_hits(study, hits, rates, len(messages))
+    return histogram_of_hits(study, hits, rates, len(messages), messages)
 
 
 def predicted_error(study: Resolved) -> float:

@@ -19,7 +19,7 @@ from scipy import special
 from fewbits.protocols.kit import Array, Coins, Floats, Resolved, Round, Rounds, histogram_answer
 from fewbits.protocols.stats.inversion import Inversion, published
 from fewbits.protocols.stats.matrix_design import Family, laws, under_matrix
-from fewbits.protocols.stats.shrinkage import nearest_shares, shrink_gaussian
+from fewbits.protocols.stats.shrinkage import nearest_shares, shrink_unbiased
 from fewbits.protocols.stats.variance import Variance
 
 _ROUNDING = 1e-9
@@ -43,7 +43,7 @@ def _estimate(study: Resolved, inversion: Inversion) -> Rounds:
     scores += 1 / study.size
     unbiased = scores @ counts / users
     variance = _score_variance(inversion, scores, unbiased).times(users**-0.5)
-    estimate = shrink_gaussian(unbiased, np.sqrt(variance.at(np.zeros(study.size))))
+    estimate = shrink_unbiased(unbiased, variance)
     low, high = -_upper_bound(-scores, counts, study.alpha / 2), _upper_bound(scores, counts, study.alpha / 2)
     return histogram_answer(study, estimate, unbiased, low, high, variance.stderr(unbiased))
 

@@ -14,13 +14,16 @@ of K cells, the error grows by about 1 / (1 - (d - 1) / (G (K - 1))).
 import math
 
 import numpy as np
+from scipy.special import ndtri
 
 from fewbits.protocols.channels.partition import MAX_ENTRIES, Partition
 from fewbits.protocols.kit import Array, Channel, Floats, Identity, Resolved, UnsuitedError, declare
 from fewbits.protocols.rounds import Coins, Round, Rounds
 from fewbits.protocols.stats.alphabets import most_symbols, sends_category
 from fewbits.protocols.stats.frequency_oracle import HitRates, partition_collision
-from fewbits.protocols.stats.histograms import histogram_of_hits, predicted_variation
+from fewbits.protocols.stats.histograms import histogram_answer, predicted_variation
+from fewbits.protocols.stats.shrinkage import shrink_unbiased
+from fewbits.protocols.stats.variance import Variance, with_even_slots
 from fewbits.protocols.tasks.histogram import direct
 
 SEED = 0
@@ -39,11 +42,48 @@ def send_cell(study: Resolved, coins: Coins) -> Rounds:
         return direct.decode(study, messages)
     unbiased = least_squares(encoder, response.keep, messages.counts())
 
-    # The estimate is as good as a plain count of hits among slightly fewer users.
     rates = HitRates.of(response, partition_collision(study.size, encoder.symbols))
-    users = math.ceil(len(messages) * _efficiency(encoder))
-    hits = np.rint(users * (rates.miss + rates.gap * unbiased).clip(0, 1)).astype(np.int64)
-    return histogram_of_hits(study, hits, rates, users, unbiased)
+    users = max(len(messages), 1)
+    variance = _variance(encoder, response.keep).times(users**-0.5)
+    low, high = _bounds(unbiased, variance, rates, len(messages), study.alpha)
+    saving = rates.collision_odds(messages) / users * min(variance.background / rates.standard_error(users) ** 2, 1)
+    variance = with_even_slots(variance, float(saving), unbiased, messages)
+    return histogram_answer(study, shrink_unbiased(unbiased, variance), unbiased, low, high, variance.stderr(unbiased))
+
+
+def _bounds(unbiased: Floats, variance: Variance, rates: HitRates, users: int, alpha: float) -> tuple[Floats, Floats]:
+    """Clopper-Pearson's for the hits that the shares imply, widened by whatever variance such hits would lack.
+
+    That matters for a share near 1. Its hits would be certain, but its weight differs from slot to slot.
+    """
+    shares = unbiased.clip(0, 1)
+    low, high = rates.bounds(
+        np.rint(users * (rates.miss + rates.gap * unbiased).clip(0, 1)).astype(np.int64), users, alpha
+    )
+    lacking = ndtri(alpha / 2) ** 2 * np.maximum(variance.at(shares) - rates.variance(users).at(shares), 0)
+    centre = unbiased.clip(low, high)
+    return centre - np.sqrt((centre - low) ** 2 + lacking), centre + np.sqrt((high - centre) ** 2 + lacking)
+
+
+def _variance(encoder: Partition, keep: float) -> Variance:
+    """That of least squares, for one user.
+
+    With every balanced partition on the list, a message for a cell of m members and rate r would add to a share
+    in proportion to (1 - m / d) / r if the category is in that cell, and to -(m / d) / r if not. A finite list then
+    passes a part of the other entries' noise on to each.
+    """
+    size, cells = encoder.size, encoder.symbols
+    information = float(_information(size, cells, keep))
+    smaller, larger_cells = divmod(size, cells)
+    members, count = np.array([smaller, smaller + 1]), np.array([cells - larger_cells, larger_cells])
+    part, weights = members / size, keep * (size - 1) / (information * _rates(members, size, cells, keep))
+    inside, outside = ((1 - part) * weights) ** 2, (part * weights) ** 2
+    # The mean square of the score: of noise, of a holder's true cell, and of another user's.
+    noise = count / cells @ (outside + part * (inside - outside))
+    own = count * part @ inside
+    other = count * part @ (outside + (members - 1) / (size - 1) * (inside - outside))
+    passed_on = (1 / _efficiency(encoder) - 1) * (size - 1) ** 2 / (size * information)
+    return Variance(keep * other + (1 - keep) * noise - size**-2 + passed_on, keep * (own - other) + 2 / size, 1)
 
 
 def least_squares(encoder: Partition, keep: float, counts: Array) -> Floats:

@@ -17,16 +17,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from fewbits.protocols.base.arrays import Floats, index_type
-from fewbits.protocols.kit import Channel, LinearHash, Resolved, TieredHash, UnsuitedError, declare, shrink_gaussian
+from fewbits.protocols.kit import Channel, LinearHash, Resolved, TieredHash, UnsuitedError, declare
 from fewbits.protocols.rounds import Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats import walsh
 from fewbits.protocols.stats.alphabets import most_symbols
 from fewbits.protocols.stats.frequency_oracle import best_hash, best_hash_bits, hash_collision
 from fewbits.protocols.stats.histograms import histogram_answer, histogram_of_samples
-from fewbits.protocols.stats.variance import Variance
+from fewbits.protocols.stats.shrinkage import shrink_unbiased
+from fewbits.protocols.stats.variance import Variance, with_even_slots
 from fewbits.protocols.tasks.histogram import direct, hashing
 from fewbits.protocols.tasks.histogram.adaptive import commonest_first, prompt_bytes
 
@@ -54,10 +54,10 @@ def ask_in_tiers(study: Resolved, coins: Coins) -> Rounds:
         left -= speakers
         if len(messages):
             rounds.append(RoundShares.of(messages))
-            shares, errors = _mean_by_precision(rounds, estimate)
-            estimate = shrink_gaussian(shares, errors)
+            shares, variance = _mean_by_precision(rounds, estimate)
+            estimate = shrink_unbiased(shares, variance)
             if left:
-                encoder = hash_for(study, estimate, errors**-2, left, messages.rng)
+                encoder = hash_for(study, estimate, 1 / np.asarray(variance.background), left, messages.rng)
     if not rounds:
         return histogram_of_samples(study, np.zeros(study.size, np.int64))
     return histogram_answer(study, estimate, *_unbiased_with_intervals(rounds, study.alpha))
@@ -65,12 +65,11 @@ def ask_in_tiers(study: Resolved, coins: Coins) -> Rounds:
 
 @dataclass(frozen=True, eq=False)
 class RoundShares:
-    """One round's unbiased shares. Users times the variance of a share p is background + slope * p - p^2."""
+    """One round's unbiased shares, and their variance."""
 
     users: int
     shares: Floats
-    background: Floats
-    slope: Floats
+    variance: Variance
 
     @classmethod
     def of(cls, messages: Messages) -> "RoundShares":
@@ -78,9 +77,12 @@ class RoundShares:
         if isinstance(encoder, LinearHash):
             return cls(len(messages), *_read_tier(encoder, 0, messages))
         assert isinstance(encoder, TieredHash)
-        leading = _read_tier(LinearHash(encoder.size, encoder.leader_bits, encoder.stride), 1 << encoder.bits, messages)
-        others = _read_tier(encoder.hash, 0, messages)
-        return cls(len(messages), *(np.where(encoder.leads, *pair) for pair in zip(leading, others, strict=True)))
+        leaders = LinearHash(encoder.size, encoder.leader_bits, encoder.stride)
+        leading, leaders_variance = _read_tier(leaders, 1 << encoder.bits, messages)
+        others, others_variance = _read_tier(encoder.hash, 0, messages)
+        leads = encoder.leads
+        variance = leaders_variance.times(1.0 * leads) + others_variance.times(1.0 - leads)
+        return cls(len(messages), np.where(leads, leading, others), variance)
 
 
 def round_sizes(study: Resolved) -> list[int]:
@@ -129,8 +131,8 @@ def _variance(study: Resolved, symbols: int, cells: int, mass: Floats | float) -
     return (excess + symbols) * (1 + excess * mass / cells) / (excess**2 * (1 - 1 / cells))
 
 
-def _read_tier(tier: LinearHash, first: int, messages: Messages) -> tuple[Floats, Floats, Floats]:
-    """The fields of a `RoundShares`, were every category in the tier whose symbols start at `first`.
+def _read_tier(tier: LinearHash, first: int, messages: Messages) -> tuple[Floats, Variance]:
+    """The unbiased shares and their variance, were every category in the tier whose symbols start at `first`.
 
     A message in the tier scores 1 - c for the categories of its cell and -c for the rest, where c is the chance that
     two share a cell. The holders of other categories then add nothing on average, whatever their mass.
@@ -144,41 +146,33 @@ def _read_tier(tier: LinearHash, first: int, messages: Messages) -> tuple[Floats
     shares = ((hits - collision * len(within)) / users - stray) / gap
     rate = (len(within) + 1) / (users + 1)
     background = (rate * collision * (1 - collision) + stray * (1 - 2 * collision - stray)) / gap**2
-    return shares, np.full(tier.size, background), np.full(tier.size, (1 - 2 * collision - 2 * stray) / gap)
+    variance = Variance(background / users, (1 - 2 * collision - 2 * stray) / gap / users, 1 / users)
+    return shares, with_even_slots(variance, collision / (1 - collision) / users, shares, messages)
 
 
-def _mean_by_precision(rounds: list[RoundShares], guess: Floats) -> tuple[Floats, Floats]:
-    """The rounds' mean by precision, and its standard error were the share near 0."""
-    total, shares, variances = np.zeros((3, len(guess)))
+def _mean_by_precision(rounds: list[RoundShares], guess: Floats) -> tuple[Floats, Variance]:
+    """The rounds' mean, with weights that would be best if the guess were right, and its variance."""
+    total, shares = np.zeros((2, len(guess)))
+    variance = Variance(0)
     for each in rounds:
-        weights = each.users / (each.background + each.slope * guess)
+        weights = 1 / (each.variance.background + each.variance.slope * guess)
         total += weights
         shares += weights * each.shares
-        variances += weights**2 * each.background / each.users
-    return shares / total, np.sqrt(variances) / total
+        variance += each.variance.times(weights)
+    return shares / total, variance.times(1 / total)
 
 
 def _unbiased_with_intervals(rounds: list[RoundShares], alpha: float) -> tuple[Floats, Floats, Floats, Floats]:
-    """The unbiased shares, their score intervals with a continuity correction of half a hit, and standard errors.
+    """The unbiased shares, their score intervals, and their standard errors.
 
     Rounds count by their users. Weights by precision would be biased, since early luck decides who leads.
     """
     users = sum(each.users for each in rounds)
-    shares, background, slope = np.zeros((3, len(rounds[0].shares)))
+    shares, variance = np.zeros(len(rounds[0].shares)), Variance(0)
     for each in rounds:
         shares += each.shares * (each.users / users)
-        background += each.background * (each.users / users**2)
-        slope += each.slope * (each.users / users**2)
-    squared = ndtri(alpha / 2) ** 2
-
-    def bound(side: int) -> Floats:
-        start, lean = shares + side * slope / 2, squared * slope / 2
-        return np.asarray(
-            start + lean + side * np.sqrt(lean**2 + squared * (background + slope * np.maximum(start, 0)))
-        )
-
-    stderr = Variance(background, slope, 1 / users).stderr(shares)
-    return shares + (1 - shares.sum()) / len(shares), bound(-1), bound(1), stderr
+        variance += each.variance.times(each.users / users)
+    return shares + (1 - shares.sum()) / len(shares), *variance.bounds(shares, alpha), variance.stderr(shares)
 
 
 def _require_epsilon(study: Resolved) -> None:

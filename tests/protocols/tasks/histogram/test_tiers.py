@@ -67,7 +67,7 @@ def test_messages_in_their_exact_proportions_give_the_shares_and_their_variance(
     values, slots = rng.choice(12, 200_000, p=shares), rng.integers(encoder.slots, size=200_000)
     sent = np.where(rng.random(200_000) < keep, encoder.encode(values, slots, None), rng.integers(12, size=200_000))
     stated = RoundShares.of(Messages(channel, slots, slots.astype(np.uint8), sent.astype(np.uint8), 0))
-    np.testing.assert_allclose(stated.background + stated.slope * shares, squares, rtol=0.02)  # Eight standard errors.
+    np.testing.assert_allclose(200_000 * stated.variance.at(shares), squares - shares**2, rtol=0.025)  # Eight errors.
 
 
 def test_only_common_categories_lead_and_even_data_keeps_the_plain_hash():
