@@ -1,7 +1,6 @@
 """Studies run at their planned size: errors against the goal, and power against 0.8.
 
-An error is the largest over several populations. The curve for histograms was fitted at other settings, but the
-plan's margin was chosen after seeing these rows.
+An error is the largest over several populations. The plan's margin was chosen after seeing these rows.
 """
 
 import math

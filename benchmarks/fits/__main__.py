@@ -8,7 +8,7 @@ from importlib import import_module
 import numpy as np
 
 SCRIPTS = (
-    *("prior", "forecast", "tiers", "blocks", "leaky", "identity", "means", "margin"),
+    *("prior", "tiers", "blocks", "leaky", "identity", "means", "margin"),
     *("hitters", "density", "quantile", "peers"),
 )
 

@@ -10,8 +10,7 @@ import numpy as np
 
 import fewbits
 from benchmarks.fits.fitting import Fit, Rng, measured
-from benchmarks.fits.forecast import hard_shares
-from benchmarks.fits.trials import mean_distance
+from benchmarks.fits.trials import hard_shares, mean_distance
 from benchmarks.plans import mean_error
 from fewbits.protocols.planning.planner import MARGIN
 

@@ -6,6 +6,7 @@ from functools import partial
 from statistics import fmean
 
 import numpy as np
+from scipy.special import gammaincinv
 
 import fewbits
 from benchmarks.fits.fitting import Rng
@@ -40,6 +41,13 @@ def skewed(size: int, rng: Rng) -> list[Floats]:
     ranks = np.arange(1.0, size + 1)
     weights = ranks**-0.7, ranks**-1.1, rng.lognormal(0, 1.2, size)
     return [rng.permutation(weight / weight.sum()) for weight in weights]
+
+
+def hard_shares(size: int) -> list[Floats]:
+    """Gamma, ramp, two-level and even shares, among which are the hardest to estimate at any noise."""
+    ranks = (np.arange(size) + 0.5) / size
+    weights = [gammaincinv(1, ranks), gammaincinv(3, ranks), gammaincinv(10, ranks), ranks, 1 + (ranks > 0.5)]
+    return [weight / weight.sum() for weight in [*weights, ranks > 0.5, np.ones(size)]]
 
 
 def mean_distance(study: fewbits.Study, shares: Floats, users: int, runs: int, rng: Rng) -> float:

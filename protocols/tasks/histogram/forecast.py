@@ -1,9 +1,9 @@
 """The expected total variation of a histogram's final estimate, on the worst distribution or on a pilot's.
 
 A protocol predicts u, that of the unbiased estimate on uniform data. Shrinkage makes uniform data the easiest, and
-the worst has shares that differ by about as much as their noise. Its error is close to u / (1 + u^k)^(1/k). On a
-large domain k is 1. It is more where there are few categories to learn a prior from, and where the noise is mostly
-that of sampling, which the estimate does not shrink. k is fitted to simulations on gamma, ramp and two-level shares.
+the worst has shares that differ by about as much as their noise. With c = 1 - 1/d, the error of a blind guess, its
+error is close to 1 / (1/u + 1/c). On a small domain the estimate leans toward a projection, whose error is that of
+plain samples, and the forecast leans as far. `make bench-plans` checks it on gamma, ramp and two-level shares.
 
 On a pilot's shares, those well clear of their noise err as their readings do, and shrunk_error.py has the rest.
 """
@@ -18,12 +18,11 @@ import numpy as np
 from fewbits.protocols.base.arrays import Array, Floats, tally
 from fewbits.protocols.kit import Coins, Protocol, Resolved, Sample
 from fewbits.protocols.stats.alphabets import even_blocks, sends_category
+from fewbits.protocols.stats.shrinkage import weight_of_projection
 from fewbits.protocols.task import Forecast
 from fewbits.protocols.tasks.histogram import adaptive, blocks, samples
 from fewbits.protocols.tasks.histogram.shrunk_error import shrunk_error
 
-# k falls from _FEW_POWER towards 1 as the categories pass _FEW_CATEGORIES. For plain samples it is _PLAIN_POWER.
-_FEW_CATEGORIES, _FEW_POWER, _PLAIN_POWER = 100, 1.6, 6  # See `make fit-forecast`.
 _CLEAR = 12  # Standard errors from zero, past which shrinkage leaves a reading alone.
 
 
@@ -51,11 +50,17 @@ class NoiseModel:
         channel = next(protocol.rounds(study, Coins(0))).channel
         return cls(protocol, sampling=min(channel.response.keep * channel.symbols / study.size, 1))
 
+    @property
+    def plain(self) -> bool:
+        """Whether the estimate is the frequencies of exact samples, which are not shrunk."""
+        return self.sampling == 1 and not self.blocked
+
     def worst(self, study: Resolved) -> float:
-        shrunk = 1 + (_FEW_POWER - 1) / (1 + study.size / _FEW_CATEGORIES)
-        plain = 0 if self.blocked else self.sampling**2
-        power, error = 1 / ((1 - plain) / shrunk + plain / _PLAIN_POWER), self.protocol.predict_worst(study)
-        return float(error / (1 + error**power) ** (1 / power))
+        error, blind = self.protocol.predict_worst(study), 1 - 1 / study.size
+        if not error:
+            return 0
+        lean = 1 if self.plain else weight_of_projection(study.size)
+        return lean * min(_error_of_samples(error), blind) + (1 - lean) / (1 / error + 1 / blind)
 
     def on(self, shares: Floats, study: Resolved) -> float:
         """The error on these shares, which are in falling order."""
@@ -67,12 +72,35 @@ class NoiseModel:
         slopes = np.full(size, variance * self.sampling * size) / (_attention(study, shares) if self.adapts else 1)
         deviations = np.sqrt(background + slopes * shares * (1 - shares) / (1 - 1 / size))
         expected = deviations / math.sqrt(2 * math.pi)
-        if self.sampling == 1 and not self.blocked:  # A count errs by at most twice its mean.
+        if self.plain:  # A count errs by at most twice its mean.
             return float(np.minimum(expected, shares * np.exp(-np.minimum(shares / slopes, 0.5))).sum())
         clear = int(np.count_nonzero(shares > _CLEAR * deviations))
         faint = shares[clear:]
-        left = shrunk_error(faint, background, slopes[clear:]) if np.count_nonzero(faint) else 0
+        if not np.count_nonzero(faint):
+            return float(expected[:clear].sum())
+        left = max(shrunk_error(faint, background, slopes[clear:]), _unseen_unevenness(faint, expected[clear:].sum()))
         return float(expected[:clear].sum() + left)
+
+
+def _error_of_samples(normal_error: float) -> float:
+    """The worst total variation of frequencies, from what it would be if counts were normal.
+
+    This is de Moivre's mean deviation of a Poisson count, at its peaks, through Stirling's formula. Below half a sample
+    for each category, the error is the mass that goes unseen.
+    """
+    each = 1 / (2 * math.pi) / normal_error / normal_error
+    return math.exp(-each) if each < 0.5 else min(normal_error * math.exp(1 / (24 * each)), math.exp(-0.5))
+
+
+def _unseen_unevenness(shares: Floats, unshrunk_error: float) -> float:
+    """The least error to plan for, however even the pilot is.
+
+    Shrinkage draws even shares together, but only as far as the messages show that they are even. Over d categories
+    they cannot show a distance below about u / d^(1/4), which is the radius of a test of uniformity. It concerns only
+    the mass that the shares have in common with even ones.
+    """
+    even = np.minimum(shares, shares.mean()).sum()
+    return float(1 / (len(shares) ** 0.25 / unshrunk_error + 1 / even))
 
 
 def on_pilot(noise: Callable[[Resolved, Protocol], NoiseModel], pilot: Sample) -> Forecast:
