@@ -68,7 +68,7 @@ def sweep(
         print_text(printable(f"Rows in {out}: {len(swept.rows):,}{resumed}"))
         if 0 < len(swept.averages) <= _MOST_SHOWN:
             print_rows(list(map(_average_row, swept.averages)))
-        for figure in swept.figures:
+        for figure in (figure for figure in swept.figures if figure.scale == "log"):
             heading = f"{figure.title}: log-log slopes of {figure.y_label} in {figure.x_label}"
             print_text(printable(heading))
             print_rows(list(map(_slope_row, figure.curves)))

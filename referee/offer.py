@@ -37,7 +37,9 @@ class Offer:
             down.offer.duty.CopyFrom(self.duty.encode())
         self._down = down.SerializeToString()
         wraps_later = interactive(model) and study.other and study.epsilon and isinstance(study.space, Numbers)
-        self._needs_version_2 = bool(wraps_later) or study.crossed or isinstance(channel.encoder, OrMissing | ShiftedBins)
+        self._needs_version_2 = (
+            bool(wraps_later) or study.crossed or isinstance(channel.encoder, OrMissing | ShiftedBins)
+        )
         self.upgrade = f"{record.id} needs a newer fewbits; upgrade this device"
         down.offer.ClearField("duty")
         if space.HasField("referenced"):

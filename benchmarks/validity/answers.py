@@ -103,6 +103,11 @@ def _truth(trial: Trial, result: Result) -> object:
     return trial.law.mean if trial.task.quantity == "mean" else None
 
 
+def _is_of_the_devices(result: Result) -> bool:
+    """Whether its interval and standard error concern only the devices that took part, and not their population."""
+    return result.protocol == "bisection" and result.epsilon is None
+
+
 def _largest(trial: Trial, entries: Entries) -> list[int]:
     """The places of the entries that are truly largest. A mean's are those farthest from the middle of its range."""
     if "q" in trial.task.keys:
@@ -116,7 +121,7 @@ def _largest(trial: Trial, entries: Entries) -> list[int]:
 def _covered(trial: Trial, result: Result, entries: Entries) -> Flags:
     slack = _ROUNDING * trial.source.span
     low, high, truth = entries.low - slack, entries.high + slack, entries.truth
-    if result.protocol == "bisection" and result.epsilon is None:  # It speaks only of the devices that took part.
+    if _is_of_the_devices(result):
         truth = np.ravel(result.truth)
     elif "q" in trial.task.keys:
         ranks = np.array(trial.resolved().quantiles)
@@ -162,7 +167,8 @@ def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -
             return
     elif trial.task.answer == "curve" and list(results[0].labels) != list(results[1].labels):
         return
-    real, stated = (first.unbiased - second.unbiased) ** 2 / 2, (first.stderr**2 + second.stderr**2) / 2
+    moved = np.ravel(results[0].truth) - np.ravel(results[1].truth) if _is_of_the_devices(results[0]) else 0
+    real, stated = (first.unbiased - second.unbiased - moved) ** 2 / 2, (first.stderr**2 + second.stderr**2) / 2
     known = np.isfinite(real + stated)
     chosen = {"stderr": known}
     if len(real) > 1 and trial.task.answer != "curve":

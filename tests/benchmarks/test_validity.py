@@ -12,6 +12,7 @@ from benchmarks.validity.settings import Setting, enrolled
 from benchmarks.validity.stages import Effort
 from benchmarks.validity.sweep import Sweep, run_sweep
 from fewbits.protocols.kit import Answer, Channel, Identity, Protocol, Round, UnsuitedError, nearest_shares
+from fewbits.protocols.registry import task_names
 from fewbits.protocols.stats import widening
 
 # With no limit on time, a sweep repeats exactly.
@@ -105,3 +106,13 @@ def test_rates_have_the_exact_binomial_tail_and_few_measurements_convict_nobody(
     assert Evidence.of([Observation(miss, 0.07) for miss in (1, 1, 0)]).pvalue == pytest.approx(0.07**2 * 2.86)
     assert not Evidence.of([Observation(9 + noise / 1000, 1) for noise in range(15)]).convicts(0.01)
     assert Evidence.of([Observation(9 + noise / 1000, 1) for noise in range(16)]).convicts(1e-9)
+
+
+@pytest.mark.parametrize("task", task_names())
+def test_a_slice_of_the_sweep_finds_no_wrong_answer(task):
+    """One small setting for each protocol. The false-alarm rate is at most 0.01 for a task, and far less in practice,
+    since sound answers stand well inside the limits."""
+    few = Effort(math.inf, 3)
+    findings = run_sweep(replace(SMALL, settings=len(enrolled([task])), tasks=[task], most_users=500, screening=few))
+    assert not findings.failed, "\n".join(findings.lines())
+    assert all(found.observed or task == "heavy-hitters" for found in findings.screened)  # It may find no string.
