@@ -1,12 +1,17 @@
 """Studies run at their planned size: errors against the goal, and power against 0.8.
 
-An error is the largest over several populations. The plan's margin was chosen after seeing these rows.
+An error in a listed setting is the largest over several populations. The plan's margin was chosen on these.
+So every task also has settings drawn at random, as `make bench-validity` draws them, to which nothing was tuned.
+Those get a pilot wherever the plan depends on the data. A few runs of each find the worst, and fresh runs measure it.
 """
 
 import math
 import time
 from collections.abc import Callable, Iterator
-from statistics import fmean
+from contextlib import suppress
+from heapq import nlargest
+from itertools import cycle, islice
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -15,7 +20,11 @@ from scipy.special import gammaincinv
 import fewbits
 from benchmarks.report import Row
 from benchmarks.samples import describe, draw, population, run_seeded, total_variation, zipf
+from benchmarks.validity.probes import OVER_PLAN, probes_of
+from benchmarks.validity.settings import draw_setting, enrolled
+from benchmarks.validity.trial import Trial
 from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.protocol import Protocol
 
 Keys = dict[str, Any]
 Sampler = Callable[[int, np.random.Generator], Any]
@@ -61,6 +70,7 @@ TESTS: list[tuple[Keys, float]] = [
 # The plan is for the worst margins, and these are even, so it asks for too many users.
 KNOWN_SHORT: list[tuple[Keys, float]] = [({"task": "independence-test", "domain": (4, 4), "bits": 1}, 0.3)]
 _TRIALS = 300
+_DRAWN, _MOST_DRAWN_USERS, _SCREENING_RUNS, _SUSPECTS = 20, 30_000, 20, 2
 
 
 def shapes(size: int) -> list[Floats]:
@@ -152,8 +162,44 @@ def tests(rng: np.random.Generator) -> Iterator[Row]:
         yield Row(f"power: {describe(keys)}", power, 0.75, 0.92, note, known_short=(keys, goal) in KNOWN_SHORT)
 
 
+def drawn_trials(protocols: list[Protocol], rng: np.random.Generator) -> Iterator[Trial]:
+    """Endless settings, of each protocol in turn, that meet what a plan supposes."""
+    for protocol in cycle(protocols):
+        trial = Trial(draw_setting(protocol, rng, _MOST_DRAWN_USERS))
+        with suppress(fewbits.InputError):  # The plan says that so few users promise nothing.
+            if "plan" in probes_of(trial) and trial.promised:
+                yield trial
+
+
+def shortfall(trial: Trial, runs: int, rng: np.random.Generator) -> float:
+    """The error over the promised one or, for a test, the share of runs that miss 1.1 times the promised distance."""
+    if loss := trial.task.loss:
+        return fmean(trial.loss(rng) for _ in range(runs)) ** (1 / loss.order) / trial.promised
+    return fmean(not trial.run(rng, OVER_PLAN * trial.promised).reject for _ in range(runs))
+
+
+def drawn_rows(task: str, rng: np.random.Generator) -> Iterator[Row]:
+    protocols = enrolled([task])
+    trials = list(islice(drawn_trials(protocols, rng), max(_DRAWN, 3 * len(protocols))))
+    screened = {trial: shortfall(trial, _SCREENING_RUNS, rng) for trial in trials}
+    suspects = {trial: shortfall(trial, _TRIALS, rng) for trial in nlargest(_SUSPECTS, trials, key=screened.get)}
+    worst, usual = max(suspects, key=suspects.get), median(screened.values())
+    if worst.task.loss:
+        yield Row(f"drawn {task}: worst error over goal", suspects[worst], most=OVER_PLAN, note=str(worst.setting))
+        yield Row(f"drawn {task}: median error over goal", usual)
+    else:  # The bound allows for two standard errors.
+        yield Row(f"drawn {task}: least power at 1.1x the goal", 1 - suspects[worst], 0.75, note=str(worst.setting))
+
+
+def drawn(rng: np.random.Generator) -> Iterator[Row]:
+    """Each task has its own stream, so that a change to one leaves the others' settings alone."""
+    tasks = list(dict.fromkeys(protocol.task for protocol in enrolled()))
+    for task, own in zip(tasks, rng.spawn(len(tasks)), strict=True):
+        yield from drawn_rows(task, own)
+
+
 def measure() -> Iterator[Row]:
-    for part in histograms, pilots, means, tests:
+    for part in histograms, pilots, means, tests, drawn:
         yield from part(np.random.default_rng(0))
 
 

@@ -199,6 +199,10 @@ def _cautions(study: Resolved, reached: float, chosen: Option, options: list[Opt
         notes.append("With stop_early, accuracy is instead the half-width of each interval. The study may stop sooner.")
     if study.space_type is Numbers and study.family == "gaussian":
         notes.append("It assumes Gaussian values. On skewed ones, more users do not remove the error.")
+    if study.group and find_task(study.task).loss:
+        notes.append(
+            "This is for all groups together. For a group with a tenth of the devices, take ten times as many."
+        )
     best = min((option for option in options if option.allowed), key=effort, default=chosen)
     if study.protocol == "auto" and effort(best) < 0.9 * effort(chosen):
         notes.append(f"auto picks for usual data. For this plan, protocol = {best.protocol!r} does better.")

@@ -36,6 +36,7 @@ _MOST_COUNTS = 1 << 22
 _MOST_STRATA, _STRATUM_ANSWERS = 16, 20
 _USUAL_ANSWERS = 12  # Where strata have fewer on average, their uneven sizes cost more than they save.
 _FEWEST_ANSWERS = 3  # A stratum with fewer shows no variance or skew.
+_USUAL_SPREAD = 0.5  # Of radius. It decides only whether `auto` takes this or `ball`, whose error hardly depends on it.
 _Offset = TypeVar("_Offset", float, Floats)
 
 
@@ -148,17 +149,33 @@ def _share_variance(packing: Packing, size: int, offset: float) -> float:
     return offset**2 * packing.scale_variance * packing.answers / size
 
 
-def rounding_error(study: Resolved, packing: Packing) -> float:
-    """The root mean squared error on the worst data or, where sigma is known, on such a Gaussian."""
-    (low, high), size = value_range(study), len(study.columns)
-    variance = _worst_variance(packing, size)
+def rounding_error(study: Resolved, packing: Packing, spread: float = 1) -> float:
+    """The root mean squared error on the worst data or, where sigma is known, on such a Gaussian.
+
+    Vectors in a ball cannot have all their entries at the ends. They lie within this `spread` of radius of their mean.
+    """
+    (low, high), size, step = value_range(study), len(study.columns), 1 / (packing.cells - 1)
+    variance, reach = _worst_variance(packing, size), (study.bounds[1] - study.bounds[0]) / (2 * (high - low))
+    # Values much closer together than a step split only in the strata whose cut runs through them.
+    in_one_stratum = step**2 / (4 * _strata(study, packing))
     if study.family == "gaussian" and study.sigma:
-        step, sigma, strata = 1 / (packing.cells - 1), study.sigma / (high - low), _strata(study, packing)
-        # Values much closer together than a step split only in the strata whose cut runs through them.
-        rounded = min(step**2 / min(12, 4 * strata), step * sigma / math.sqrt(math.pi) + step**2 / (4 * strata))
+        sigma = study.sigma / (high - low)
+        rounded = min(max(step**2 / 12, in_one_stratum), step * sigma / math.sqrt(math.pi) + in_one_stratum)
         variance = sigma**2 + rounded + _response_variance(packing.cells, packing.keep, 0.5)
-        variance += _share_variance(packing, size, (study.bounds[1] - study.bounds[0]) / (2 * (high - low)))
-    return (high - low) * size * math.sqrt(variance / (packing.answers * study.users))
+        variance += _share_variance(packing, size, reach)
+    elif study.family == "ball" and size > 1:
+        reach /= math.sqrt(size)
+        rounded = min(step**2 / 4, in_one_stratum + step * spread * reach / math.sqrt(3))
+        noise = _response_variance(packing.cells, packing.keep, min(math.hypot(reach, step / 2), 0.5))
+        variance = min((spread * reach) ** 2 + rounded + noise + _share_variance(packing, size, reach), variance)
+    return (high - low) * math.sqrt(_squared_error(study, packing, size * variance, size * reach**2))
+
+
+def _squared_error(study: Resolved, packing: Packing, variance: float, squared_offset: float) -> float:
+    """From the variance of one answer and the mean's squared offset from the middle, each summed over the entries."""
+    asked = study.users * packing.pack / len(study.columns)
+    unheard = 1 - asked * packing.kept if asked < 1 else (1 - packing.kept) ** int(asked)
+    return variance / (asked * packing.kept) + unheard * squared_offset
 
 
 def rounded_moments(study: Resolved, values: Array, levels: int, strata: int) -> tuple[Floats, Floats]:
@@ -181,8 +198,9 @@ def error_on(study: Resolved, rounded: Callable[[int, int], tuple[Floats, Floats
     (low, high), size, packing = value_range(study), len(study.columns), best_levels(study)
     means, squares = rounded(packing.cells, 1 if study.family == "bernoulli" else _strata(study, packing))
     variances = (squares - means**2).clip(0) + _response_variance(packing.cells, packing.keep, np.sqrt(squares))
-    total = variances.mean(axis=1).sum() + _share_variance(packing, size, float(np.linalg.norm(means.mean(axis=1))))
-    return math.sqrt(((high - low) ** 2 * total + more_variance) * size / (packing.answers * study.users))
+    offset = float(np.linalg.norm(means.mean(axis=1)))
+    total = variances.mean(axis=1).sum() + _share_variance(packing, size, offset) + more_variance / (high - low) ** 2
+    return (high - low) * math.sqrt(_squared_error(study, packing, total, offset**2))
 
 
 def _no_search_instead(study: Resolved) -> None:
@@ -195,7 +213,8 @@ _PROTOCOL = declare(
     name="bounded",
     model="private",
     summary="Each device rounds its number, or a few entries of its vector, at random. For any data in range.",
-    error=lambda study: rounding_error(study, best_levels(study)),
+    error=lambda study: rounding_error(study, best_levels(study), _USUAL_SPREAD),
+    worst_error=lambda study: rounding_error(study, best_levels(study)),
     rounds=send_rounded,
     requires=(requires.fixed_size,),
     source=SOURCE,

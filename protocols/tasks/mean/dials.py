@@ -132,10 +132,18 @@ class Dials:
         """For one entry: what the finest dial is predicted to leave, and what a wrong turn adds where users are few."""
         repeats = self.repeats(users)
         answers = users * self.packing.kept * self.pack(users) / self.size * repeats / repeats.sum()
-        signal = _CLEAR * math.sqrt(answers[0] / self.clear_answers)
+        # With little noise and many cells, a slow dial's answers lie close together, and not all round the circle.
+        spread = 1 - self.packing.keep * np.sinc(2 / self.packing.cells) * math.exp(-2 / _GEAR**2)
+        signal = _CLEAR * math.sqrt(answers[0] / (self.clear_answers * spread))
         misread = max(0, 2 * ndtr(-signal * math.sin(math.pi / _GEAR)) - _NEVER)
         finest = (self.study.sigma or 1) ** 2 * self.variance / answers[-1]
-        return float(finest), float(misread * (self.periods[1:] ** 2).sum())
+        clarity = self.periods[-1] / (math.tau * math.sqrt(finest))  # A faint pointer's angle errs more than its tip.
+        # A mean at one end of the range is taken for the other end if the slowest dial errs by half its spare turn.
+        width = self.study.bounds[1] - self.study.bounds[0]
+        spare = math.sin(math.pi * min(1 - width / self.periods[0], 0.5))
+        wrapped = max(0, ndtr(-spare * (signal if self.slow else clarity)) - _NEVER)
+        wrong_turns = misread * (self.periods[1:] ** 2).sum() + wrapped * width**2
+        return float(finest * (1 + min(2 / clarity**2, 1))), float(wrong_turns)
 
 
 class Reading(NamedTuple):

@@ -16,6 +16,7 @@ from fewbits.protocols.task import Forecast
 from fewbits.protocols.tasks.mean import ball, bounded, search
 
 _PLACES = np.linspace(0, 0.5, 11)  # Of the mean, in a range from 0 to 1.
+_NEARLY_NORMAL = 8  # The users for each entry from which its error is taken to be normal.
 _MOST_ROWS, _MOST_ENTRIES = 100_000, 4_000_000  # So much of a pilot shows how it rounds.
 
 
@@ -67,6 +68,10 @@ def after_clipping(study: Resolved, error: float) -> float:
     width = (high - low) * math.sqrt(study.numbers.columns)
     if study.family == "gaussian":  # Large errors then come from wrong turns, and are far from normal.
         return min(error, width)
+    if (
+        study.users < _NEARLY_NORMAL * study.numbers.columns
+    ):  # At worst, the estimate is at the wrong end half the time.
+        return min(error, width / math.sqrt(2))
     reach = np.array([_PLACES, 1 - _PLACES]) * min(width / error, 100)
     # Each side gives E[min(Z, r)^2; Z > 0] for a standard normal Z.
     sides = 0.5 + (reach**2 - 1) * ndtr(-reach) - reach * np.exp(-(reach**2) / 2) / math.sqrt(2 * math.pi)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import erfcx, ndtri
 
 from fewbits.protocols.kit import Channel, Floats, Protocol, Resolved, Split, split_missing
 from fewbits.protocols.rounds import Answer, Asking, Coins, Fresh, Messages, Round, Rounds
@@ -35,13 +35,22 @@ def divide(split: Split, found: Estimates, middle: float, alpha: float) -> Estim
         return found
     mean, low, high = ((each - middle) * split.messages.channel.response.keep for each in found)
     keep, squared_margin = max(split.keep, 0), ndtri(alpha / 2) ** 2 * split.keep_variance
-    # Dividing by a noisy number overshoots on average. The added variance undoes that, and keeps the quotient finite.
-    estimate = middle + mean * keep / (keep**2 + split.keep_variance)
+    estimate = middle + mean * _reciprocal(split)
     if (clear := keep**2 - squared_margin) <= 0:
         return Estimates(estimate, estimate - np.inf, estimate + np.inf)
     down, up = (np.sqrt(squared_margin * mean**2 + clear * reach**2) for reach in (mean - low, high - mean))
     low, high = middle + (keep * mean - down) / clear, middle + (keep * mean + up) / clear
     return Estimates(estimate, *widen_to_hold(estimate, low, high))
+
+
+def _reciprocal(split: Split) -> float:
+    """An estimate of 1 / keep. Dividing by a noisy number would overshoot on average, and has no bound.
+
+    For a normal estimate z of a positive number, both in standard errors, (1 - Phi(z)) / phi(z) is right on average.
+    It grows too fast below z = 0, and stopping there leaves a bias of 3% for a keep of two standard errors.
+    """
+    error = math.sqrt(split.keep_variance)
+    return math.sqrt(math.pi / 2) * float(erfcx(max(split.keep, 0) / (error * math.sqrt(2)))) / error
 
 
 def stderr_after_dividing(split: Split, stderr: Floats, offset: Floats, reach: float, alpha: float) -> Floats:
@@ -54,7 +63,7 @@ def stderr_after_dividing(split: Split, stderr: Floats, offset: Floats, reach: f
     ) ** 2 * split.keep_variance
     # Where no device need have a value, the estimate leans to the middle, and the mean may be at either end.
     least = reach if squared_keep <= ndtri(alpha / 2) ** 2 * split.keep_variance else 0
-    divided: Floats = np.sqrt(variance / max(squared_keep, split.keep_variance)).clip(least)
+    divided: Floats = (np.sqrt(variance) * _reciprocal(split)).clip(least)
     return divided
 
 

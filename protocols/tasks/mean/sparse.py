@@ -32,6 +32,7 @@ _HALVING_LOSS = 2.0  # See `make fit-means`.
 _DROPPED_SHARE = 0.25  # Of alpha, for the intervals of the entries that halving drops.
 _FAR = 1.5  # In sigma. Signs about a guess that is this far off begin to say little.
 _NEARLY_LINEAR = 0.15  # In sigma. With less noise than this, an estimate before shrinking is nearly unbiased.
+_ALL_ALIKE = 0.999  # A share of signs that no estimate passes.
 _NARROW = 7  # In sigma. A range taken from data with a faint mean reaches about so far.
 _INSIDE = 0.99  # A cut at this share of the range's upper end still has values above it.
 _SATURATED = "Some entries are far from zero, where one round of signs says little. model = 'sequential' measures them."
@@ -47,7 +48,10 @@ def shrink(study: Resolved, coins: Coins) -> Rounds:
     by_signs = not len(cells_of(split.messages.channel).widths)
     found, noise = (_read_signs if by_signs else _read_dials)(study, split)
     _, start, end = _best_thresholds(size / _kept(study) - 1)
-    estimate = noise * _firm(found.estimate.clip(*study.bounds) / noise, start, end)
+    # The thresholds are for normal noise. Signs stretch it, since they say less the further they are from even.
+    stretch = sigma * ndtri(min(0.5 + start * noise / (sigma * math.sqrt(math.tau)), _ALL_ALIKE)) / noise - start
+    shrunk = _firm(found.estimate.clip(*study.bounds) / noise, start + by_signs * stretch, end + by_signs * stretch)
+    estimate = noise * shrunk
     saturated = by_signs and (np.abs(estimate) > _FAR * sigma).any()
     unbiased = found.estimate if noise < _NEARLY_LINEAR * sigma else None
     held = found.within(*study.bounds).holding(estimate)
@@ -95,7 +99,11 @@ def _read_signs(study: Resolved, split: Split) -> tuple[Estimates, float]:
 
 def _read_dials(study: Resolved, split: Split) -> tuple[Estimates, float]:
     reading = dials.read(study, split.messages, len(study.columns), study.alpha)
-    return reading.found, float(np.median(reading.error))
+    found = reading.found  # An entry that was not located, and may be zero, most likely is.
+    found = found._replace(
+        estimate=np.where(~reading.located & (found.low <= 0) & (found.high >= 0), 0, found.estimate)
+    )
+    return found, float(np.median(reading.error))
 
 
 def _measure(study: Resolved, entries: Array, guesses: Floats, users: int) -> Asking[Estimates]:
@@ -158,8 +166,8 @@ def _farthest(study: Resolved) -> float:
 
 def _asks_signs(study: Resolved) -> bool:
     """Signs say most about faint entries, but little about far ones, which dials measure as well as any."""
-    if not _FAR < _farthest(study) <= _NARROW:
-        return _farthest(study) <= _FAR
+    if _farthest(study) <= _FAR:
+        return True
     try:
         return _error_by_signs(study) <= _error_by_dials(study)
     except UnsuitedError:
@@ -194,11 +202,13 @@ def _shrinkage_error(study: Resolved) -> float:
 def _halving_error(study: Resolved) -> float:
     kept, sigma, measuring = _kept(study), study.sigma or 1, max(int(_MEASURING * study.users), 1)
     design = Dials.of(study, kept)  # A range too wide to search is refused before anybody speaks.
-    measured = sigma**2 * signs.variance(signs.best_cells(Budget.of(study), kept)) * kept / measuring
-    if (beyond := _farthest(study) - _FAR) > 0:
-        # With too few devices left to search the range, signs reach only a little way from zero.
-        can_search = two_rounds.can_locate(design, measuring)
-        measured = two_rounds.squared_error(design, measuring) if can_search else measured + (sigma * beyond) ** 2
+    farthest, packing = _farthest(study), signs.best_cells(Budget.of(study), kept)
+    if farthest > _FAR and two_rounds.can_locate(design, measuring):
+        measured = two_rounds.squared_error(design, measuring)
+    else:  # Signs about zero give a guess that reaches only so far, and signs about that guess reach as far again.
+        offset = min(max(farthest - _FAR, 0), _FAR)
+        variance = min(signs.variance(packing, offset, kept) * kept / measuring, farthest**2)
+        measured = sigma**2 * (variance + max(farthest - 2 * _FAR, 0) ** 2)
     return math.sqrt(kept * (_HALVING_LOSS * _signs_variance(study) + measured))
 
 

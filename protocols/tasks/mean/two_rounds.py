@@ -84,6 +84,8 @@ def squared_error(design: Dials, users: int) -> float:
     """That of one entry."""
     size, sigma, first = design.size, design.study.sigma or 1, _first_users(design, users)
     rough, misread = design.squared_errors(first)
+    if not can_locate(design, users):  # The second round is then too small to bear the first out.
+        return rough + misread
     packing = signs.best_cells(Budget.of(design.study), size)
     fine = size * sigma**2 * signs.variance(packing, math.sqrt(rough) / sigma, size)
     return 1 / (1 / rough + (users - first) / fine) + misread

@@ -72,6 +72,13 @@ def test_under_heavy_noise_the_estimate_stays_in_the_ball_and_errs_as_planned(ke
     assert 0.85 < np.linalg.norm(result.estimate - point) / fewbits.plan(study, users=200).accuracy < 1.1
 
 
+@pytest.mark.parametrize(("size", "protocol"), [(2, "vector-entries"), (40, "ball")])
+def test_short_vectors_with_bits_to_spare_are_sent_entry_by_entry(size, protocol):
+    study = fewbits.Study(task="mean", family="ball", dimension=size, bits=8)
+    best = min(fewbits.plan(study, users=1000).protocols[:-1], key=lambda option: option.error)
+    assert fewbits.run(study, np.zeros((1000, size)), seed=0).protocol == best.protocol == protocol
+
+
 def test_one_user_gets_the_whole_ball():
     result = fewbits.run(fewbits.Study(task="mean", family="ball", bits=2, protocol="ball"), np.zeros((1, 4)), seed=0)
     assert (result.low <= -1).all()

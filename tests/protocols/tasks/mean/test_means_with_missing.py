@@ -138,6 +138,13 @@ def test_a_share_too_uncertain_to_divide_by_gives_a_wide_interval_that_covers(pr
     assert ((low >= -1) & (low <= estimate) & (estimate <= high) & (high <= 1)).all()
 
 
+def test_a_share_that_is_barely_known_does_not_pull_the_unbiased_mean_to_the_middle():
+    """The share that has a value stands 1.5 standard errors from 0. Plain shrinkage would leave a bias of 0.2."""
+    study, mean = study_and_mean("bounded", epsilon=0.12)
+    (estimates,) = fields(answers_of(study, mean, 0, runs=1500, users=300), "unbiased")
+    assert estimates.mean() == pytest.approx(mean, abs=0.12)  # Over four standard errors beyond the bias that is left.
+
+
 @pytest.mark.parametrize("budget", [*BUDGETS, {"epsilon": 20}], ids=str)
 @pytest.mark.parametrize("protocol", CASES)
 def test_where_every_value_is_missing_the_answer_says_so(protocol, budget):
