@@ -95,6 +95,8 @@ class Split:
     """The round's messages, with those that were taken out."""
     weight: float = 0.0
     """How much the round says of the share, whatever it found."""
+    full_keep: float = 1.0
+    """What `keep` would be if every device had a value."""
 
     @property
     def skipped(self) -> int | None:
@@ -127,7 +129,8 @@ def split_missing(messages: Messages) -> Split:
         groups=messages.groups and messages.groups[kept],
     )
     share = (rate - stray) / noise.keep if count else None
-    return Split(rest, keep, slope**2 * spread, share, spread / noise.keep**2, len(messages), count * noise.keep**2)
+    weight, full_keep = count * noise.keep**2, _keep(noise, wrapper.extra, stray)[0]
+    return Split(rest, keep, slope**2 * spread, share, spread / noise.keep**2, len(messages), weight, full_keep)
 
 
 def skipped_in(rounds: Sequence[Split]) -> int | None:

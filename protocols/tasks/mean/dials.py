@@ -31,7 +31,7 @@ from fewbits.protocols.kit import (
 from fewbits.protocols.rounds import Coins, Messages, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import requires
-from fewbits.protocols.tasks.mean.estimates import Estimates, gaussian_answer
+from fewbits.protocols.tasks.mean.estimates import NEVER, Estimates, gaussian_answer
 from fewbits.protocols.tasks.mean.packing import Packing, cell_counts, cells_of, count_answers, packings
 
 _GEAR = 4
@@ -41,7 +41,6 @@ _MOST_CELLS, _MOST_QUESTIONS = 256, 1 << 18
 _WIDEST = 1e14  # In sigmas. Beyond it, floating point blurs the finest dial.
 _SLOWEST = 1.5  # The period of the slowest dial, in widths of the range.
 _CLEAR = 8  # A slow dial's signal, in standard errors, at which it is hardly ever misread.
-_NEVER = 1e-5  # A misreading that is rarer than this is left out of predictions.
 _MISREAD_SHARE = 0.1  # Of alpha, for all the dials' turns together.
 _MOST_SLOW = 0.75  # The share of the users that the slow dials may take.
 # Missing values weaken a dial, the more so the more noise there is. So where they may occur, the slow dials also take
@@ -135,13 +134,13 @@ class Dials:
         # With little noise and many cells, a slow dial's answers lie close together, and not all round the circle.
         spread = 1 - self.packing.keep * np.sinc(2 / self.packing.cells) * math.exp(-2 / _GEAR**2)
         signal = _CLEAR * math.sqrt(answers[0] / (self.clear_answers * spread))
-        misread = max(0, 2 * ndtr(-signal * math.sin(math.pi / _GEAR)) - _NEVER)
+        misread = max(0, 2 * ndtr(-signal * math.sin(math.pi / _GEAR)) - NEVER)
         finest = (self.study.sigma or 1) ** 2 * self.variance / answers[-1]
         clarity = self.periods[-1] / (math.tau * math.sqrt(finest))  # A faint pointer's angle errs more than its tip.
         # A mean at one end of the range is taken for the other end if the slowest dial errs by half its spare turn.
         width = self.study.bounds[1] - self.study.bounds[0]
         spare = math.sin(math.pi * min(1 - width / self.periods[0], 0.5))
-        wrapped = max(0, ndtr(-spare * (signal if self.slow else clarity)) - _NEVER)
+        wrapped = max(0, ndtr(-spare * (signal if self.slow else clarity)) - NEVER)
         wrong_turns = misread * (self.periods[1:] ** 2).sum() + wrapped * width**2
         return float(finest * (1 + min(2 / clarity**2, 1))), float(wrong_turns)
 

@@ -8,6 +8,8 @@ from scipy.special import ndtri
 from fewbits.protocols.kit import Answer, Flags, Floats, Resolved
 from fewbits.protocols.stats.widening import widen_to_hold
 
+NEVER = 1e-5
+"""A wrong turn that is rarer than this is left out of predictions."""
 _CAUTIOUS = "The answers were too few, or too unlike a Gaussian's, for more than a cautious interval."
 _OUTSIDE = "The mean seems to lie outside range. Check sigma, or widen range."
 

@@ -14,13 +14,12 @@ from fewbits.protocols.kit import Cells, Cost, Resolved, UnsuitedError, declare
 from fewbits.protocols.rounds import Asking, Coins, Fresh, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import requires, signs
-from fewbits.protocols.tasks.mean.estimates import Estimates, gaussian_answer
+from fewbits.protocols.tasks.mean.estimates import NEVER, Estimates, gaussian_answer
 from fewbits.protocols.tasks.mean.packing import yes_or_no
 from fewbits.protocols.tasks.mean.share import ask_enough
 
 _GROUP = 36  # Without privacy. A cut with every value on one side is then six standard errors from an even split.
 _LEAST_GROUP = 16  # With only four standard errors, a search begins to lose precision.
-_NEVER = 1e-5  # A wrong turn that is rarer than this is left out of predictions.
 _GROUPS_IN_ALL, _CORRECTIONS_IN_ALL = 2000, 150  # In a large study, a group is one of so many parts of the users.
 _USUAL_BISECTIONS, _USUAL_CORRECTIONS, _USUAL_WIDTH = 20, 6, 1000  # The groups for each, in a range of so many sigma.
 _MOST_SEARCHING = 0.6  # The share of the users that those may take.
@@ -200,7 +199,7 @@ def predicted_error(study: Resolved, sigma: float | None = None) -> float:
     fine = sigma**2 * signs.variance(signs.best_cells(Budget.of(study), 1)) / refining
     # Small groups leave a poor guess to refine, and noise may send the first halvings the wrong way.
     clear = group * packing.worth
-    astray = max(ndtr(-math.sqrt(clear / max(1 - packing.keep**2, _NEVER))) - _NEVER, 0)
+    astray = max(ndtr(-math.sqrt(clear / max(1 - packing.keep**2, NEVER))) - NEVER, 0)
     return min(math.sqrt(fine * max(_LEAST_GROUP / clear, 1) ** 2 + astray * width**2 / 4), width)
 
 

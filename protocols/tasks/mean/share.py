@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import erfcx, ndtri
+from scipy.special import erfcx, ndtr, ndtri
 
 from fewbits.protocols.kit import Channel, Floats, Protocol, Resolved, Split, split_missing
 from fewbits.protocols.rounds import Answer, Asking, Coins, Fresh, Messages, Round, Rounds
@@ -26,6 +26,7 @@ from fewbits.protocols.tasks.mean.estimates import Estimates
 from fewbits.protocols.tasks.mean.packing import Packing
 
 _WORTH_A_ROUND = 1.5  # More devices are asked only where so many times as many are wanted.
+_AT_ZERO = math.sqrt(math.pi / 2)  # (1 - Phi(0)) / phi(0).
 _NOBODY = "The answers do not show that any device has a value. Check the column, or ask more devices."
 
 
@@ -47,10 +48,13 @@ def _reciprocal(split: Split) -> float:
     """An estimate of 1 / keep. Dividing by a noisy number would overshoot on average, and has no bound.
 
     For a normal estimate z of a positive number, both in standard errors, (1 - Phi(z)) / phi(z) is right on average.
-    It grows too fast below z = 0, and stopping there leaves a bias of 3% for a keep of two standard errors.
+    It grows too fast below z = 0, so it stops there. That makes it too small where keep is within two standard errors
+    of 0, and it is scaled to be right all the same where no value is missing.
     """
     error = math.sqrt(split.keep_variance)
-    return math.sqrt(math.pi / 2) * float(erfcx(max(split.keep, 0) / (error * math.sqrt(2)))) / error
+    seen, full = max(split.keep, 0) / error, split.full_keep / error
+    on_average = ndtr(full) - math.exp(-(full**2) / 2) / 2 + _AT_ZERO * full * ndtr(-full)
+    return float(_AT_ZERO * erfcx(seen / math.sqrt(2)) / (error * on_average))
 
 
 def stderr_after_dividing(split: Split, stderr: Floats, offset: Floats, reach: float, alpha: float) -> Floats:

@@ -15,14 +15,14 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from fewbits.protocols.kit import Array, Channel, Cost, Floats, Resolved, Split, UnsuitedError, declare, split_missing
 from fewbits.protocols.rounds import Asking, Coins, Fresh, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
 from fewbits.protocols.tasks.mean import dials, requires, signs, two_rounds
 from fewbits.protocols.tasks.mean.dials import Dials
-from fewbits.protocols.tasks.mean.estimates import Estimates
+from fewbits.protocols.tasks.mean.estimates import NEVER, Estimates
 from fewbits.protocols.tasks.mean.packing import Packing, cells_of, count_answers, yes_or_no
 
 _MEASURING = 0.1  # The share of the users that measures the survivors. See `make fit-means`.
@@ -209,7 +209,10 @@ def _halving_error(study: Resolved) -> float:
         offset = min(max(farthest - _FAR, 0), _FAR)
         variance = min(signs.variance(packing, offset, kept) * kept / measuring, farthest**2)
         measured = sigma**2 * (variance + max(farthest - 2 * _FAR, 0) ** 2)
-    return math.sqrt(kept * (_HALVING_LOSS * _signs_variance(study) + measured))
+    # With few answers even an entry whose signs all agree may look no less even than the median one, and be dropped.
+    lead = math.sqrt(_batches(study)[0] * yes_or_no(Budget.of(study), len(study.columns)).worth / len(study.columns))
+    dropped = max(ndtr(ndtri(0.75) - lead) - NEVER, 0) * (sigma * max(farthest - _FAR, 0)) ** 2
+    return math.sqrt(kept * (dropped + _HALVING_LOSS * _signs_variance(study) + measured))
 
 
 def _sparse_gaussian(study: Resolved) -> None:

@@ -139,10 +139,10 @@ def test_a_share_too_uncertain_to_divide_by_gives_a_wide_interval_that_covers(pr
 
 
 def test_a_share_that_is_barely_known_does_not_pull_the_unbiased_mean_to_the_middle():
-    """The share that has a value stands 1.5 standard errors from 0. Plain shrinkage would leave a bias of 0.2."""
+    """The share that has a value is lost in its noise. The tolerance is 4.5 standard errors; a lean is 0.3."""
     study, mean = study_and_mean("bounded", epsilon=0.12)
-    (estimates,) = fields(answers_of(study, mean, 0, runs=1500, users=300), "unbiased")
-    assert estimates.mean() == pytest.approx(mean, abs=0.12)  # Over four standard errors beyond the bias that is left.
+    (estimates,) = fields(answers_of(study, mean, 0, runs=800, users=125), "unbiased")
+    assert estimates.mean() == pytest.approx(mean, abs=0.18)
 
 
 @pytest.mark.parametrize("budget", [*BUDGETS, {"epsilon": 20}], ids=str)
