@@ -9,7 +9,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from heapq import nlargest
 from itertools import cycle, islice
 from statistics import fmean, median
 from typing import Any
@@ -20,6 +19,7 @@ from scipy.special import gammaincinv
 import fewbits
 from benchmarks.report import Row
 from benchmarks.samples import describe, draw, population, run_seeded, total_variation, zipf
+from benchmarks.validity.data import OutOfReachError
 from benchmarks.validity.probes import OVER_PLAN, probes_of
 from benchmarks.validity.settings import draw_setting, enrolled
 from benchmarks.validity.trial import Trial
@@ -162,13 +162,13 @@ def tests(rng: np.random.Generator) -> Iterator[Row]:
         yield Row(f"power: {describe(keys)}", power, 0.75, 0.92, note, known_short=(keys, goal) in KNOWN_SHORT)
 
 
-def drawn_trials(protocols: list[Protocol], rng: np.random.Generator) -> Iterator[Trial]:
-    """Endless settings, of each protocol in turn, that meet what a plan supposes."""
+def drawn_trials(protocols: list[Protocol], rng: np.random.Generator) -> Iterator[tuple[Trial, float]]:
+    """Endless settings, of each protocol in turn, that meet what a plan supposes. Each has a rough shortfall."""
     for protocol in cycle(protocols):
         trial = Trial(draw_setting(protocol, rng, _MOST_DRAWN_USERS))
-        with suppress(fewbits.InputError):  # The plan says that so few users promise nothing.
+        with suppress(fewbits.InputError, OutOfReachError):  # So few users promise nothing, or more than data can show.
             if "plan" in probes_of(trial) and trial.promised:
-                yield trial
+                yield trial, shortfall(trial, _SCREENING_RUNS, rng)
 
 
 def shortfall(trial: Trial, runs: int, rng: np.random.Generator) -> float:
@@ -180,9 +180,11 @@ def shortfall(trial: Trial, runs: int, rng: np.random.Generator) -> float:
 
 def drawn_rows(task: str, rng: np.random.Generator) -> Iterator[Row]:
     protocols = enrolled([task])
-    trials = list(islice(drawn_trials(protocols, rng), max(_DRAWN, 3 * len(protocols))))
-    screened = {trial: shortfall(trial, _SCREENING_RUNS, rng) for trial in trials}
-    suspects = {trial: shortfall(trial, _TRIALS, rng) for trial in nlargest(_SUSPECTS, trials, key=screened.get)}
+    screened, suspects = dict(islice(drawn_trials(protocols, rng), max(_DRAWN, 3 * len(protocols)))), {}
+    for trial in sorted(screened, key=screened.get, reverse=True):
+        with suppress(OutOfReachError):
+            if len(suspects) < _SUSPECTS:
+                suspects[trial] = shortfall(trial, _TRIALS, rng)
     worst, usual = max(suspects, key=suspects.get), median(screened.values())
     if worst.task.loss:
         yield Row(f"drawn {task}: worst error over goal", suspects[worst], most=OVER_PLAN, note=str(worst.setting))

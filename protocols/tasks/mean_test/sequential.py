@@ -92,6 +92,8 @@ def _detectable(study: Resolved) -> float:
     needed = math.log(len(scales) / study.alpha)
     most = float(((needed + costs) / slopes).min()) + 1
     threshold = brentq(lambda statistic: np.logaddexp.reduce(slopes * statistic - costs) - needed, 0, most)
+    if not blocks and study.family != "gaussian":  # E takes answers to be as noisy as fair coins. Others add less to T.
+        threshold += float(((packing.keep * (2 * signs.null_shares(study) - 1)) ** 2).sum())
     return signs.detectable(study, packing, blocks, max(float(chdtrc(features, threshold)), 1e-300))
 
 
