@@ -23,7 +23,7 @@ from fewbits.protocols.rounds import Answer, Coins, Fresh, Messages, Round, Roun
 from fewbits.protocols.stats import monte_carlo
 from fewbits.protocols.stats.leaks import leak_notes, leaky_query, under_leaks
 from fewbits.protocols.stats.monte_carlo import require_reachable
-from fewbits.protocols.stats.power import needed_score
+from fewbits.protocols.stats.power import POWER, needed_score
 from fewbits.protocols.tasks.identity_test.direct import central_distance, central_pvalue
 
 HALVES = 2
@@ -157,10 +157,11 @@ def _following_distance(study: Resolved) -> float:
     leak = leaky_query(study).leak
     if leak == 1:
         raise UnsuitedError("with one category every device leaks, and none replies")
-    seen = study.users * leak / study.size * (STAGES - 1) / (2 * STAGES)
+    users = max(study.users + math.log(1 - POWER) / leak, 1)  # Until the first leak there is nothing to follow.
+    seen = users * leak / study.size * (STAGES - 1) / (2 * STAGES)
     worth = 2 / math.pi + (1 - 2 / math.pi) / (1 + 4 * seen)
     score = needed_score(study.alpha) * (_FOLLOWING_FACTOR + study.size**-_FOLLOWING_POWER)
-    return math.sqrt(score / (4 * math.sqrt(study.users * (1 - leak) * seen * worth)))
+    return math.sqrt(score / (4 * math.sqrt(users * (1 - leak) * seen * worth)))
 
 
 PRIVATE = under_leaks(

@@ -18,7 +18,7 @@ import numpy as np
 
 from fewbits.protocols.channels.encoder import Encoder
 from fewbits.protocols.channels.linear_hash import degree_for
-from fewbits.protocols.channels.pair_hash import MAX_CELLS, PairHash
+from fewbits.protocols.channels.pair_hash import MAX_CELLS, QUESTIONS, PairHash
 from fewbits.protocols.channels.partition import MAX_ENTRIES
 from fewbits.protocols.kit import Floats, OrMissing, Pairs, RandomisedResponse, Resolved, UnsuitedError
 from fewbits.protocols.stats import contingency
@@ -125,7 +125,9 @@ def distance(study: Resolved, design: Design, leans: Leans) -> float:
     if not design.freedom:
         return 0
     seen = min(design.freedom / math.prod(size - 1 for size in sizes_of(study)), 1)
-    square = _signal(study, design) * (1 + design.views / study.users) / (4 * study.users * seen)
+    # A slot's first message is spent on its margins, which matters when slots are nearly empty.
+    slots = design.views * (QUESTIONS if design.one_bit else 1) * (_PERIOD if design.asks else 1)
+    square = _signal(study, design) * (1 + slots / study.users) / (4 * study.users * seen)
     first, second = (_leans(study, design, side).clip(0, leans[side]) for side in range(2))
     variances = np.maximum.accumulate(_variance(study, design, first, second))
     # At each distance, the worst variance. Find the distance whose own variance would just allow it.

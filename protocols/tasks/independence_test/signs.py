@@ -9,8 +9,8 @@ is zero, whatever share of the devices is in no cell. Undoing the channel estima
 is the square of their D over its variance, summed over the views. That variance allows for the error in the margins,
 and is taken at the messages' law under the fitted null.
 
-Where every count is large, the statistic is chi-square on one freedom for each view, or smaller. Elsewhere its law is
-simulated from the fitted null.
+Where every count is large, the statistic is chi-square on one freedom for each view, or smaller. Elsewhere its law is also
+simulated from the fitted null. Each way errs somewhere with few answers, so the larger p-value is taken.
 """
 
 import math
@@ -23,6 +23,7 @@ from fewbits.protocols.stats import monte_carlo
 from fewbits.protocols.tasks.independence_test.views import Views
 
 _MOST_SIMULATED = 1 << 10  # Counts. A sum over more views is near enough to normal.
+_PLAINLY_NULL = 0.25  # A simulation could only raise such a p-value.
 _UNSEEN = 0.5  # So many of each message are added to the fitted law, so that no variance is 0 by luck.
 
 
@@ -31,21 +32,25 @@ def pvalue(views: Views, alpha: float, rng: np.random.Generator) -> float:
     if not len(counts):
         return 1.0
     undo = np.linalg.pinv(laws.reshape(len(laws), -1))[:, :4].astype(np.float64)
-    observed, null = _statistic(counts, laws, undo)
+    observed, null = _statistic(counts, laws, undo, views.asks)
     tail, asked = float(chdtrc(len(counts), observed)), counts.sum(axis=2)
     expected = (asked[..., None] * null)[:, : -1 if views.asks else None]
-    if counts.size > _MOST_SIMULATED or expected[..., :4].min() >= 2 * ndtri(alpha / 2) ** 4:
+    filled = expected[..., :4].min() >= 2 * ndtri(alpha / 2) ** 4
+    if filled or counts.size > _MOST_SIMULATED or tail > max(alpha, _PLAINLY_NULL):
         return tail
 
+    def blurred(tables: Array) -> Floats:
+        """Whole counts nearly tie in large blocks, and an error in the fit could tip a whole block over the line."""
+        blur = rng.random(tables.shape) - 0.5
+        return _statistic(tables + blur - blur.mean(axis=-1, keepdims=True), laws, undo, views.asks)[0]
+
     def draw(count: int) -> Floats:
-        return _statistic(rng.multinomial(asked, null, (count, *asked.shape)), laws, undo)[0]
+        return blurred(rng.multinomial(asked, null, (count, *asked.shape)))
 
-    simulated = monte_carlo.pvalue(float(observed), draw, alpha, math.ceil(CHUNK / counts.size))
-    # Several questions or views may each have few answers and a poor fit, so the simulation is not trusted alone.
-    return simulated if asked.size == 1 else max(simulated, tail)
+    return max(tail, monte_carlo.pvalue(float(blurred(counts)), draw, alpha, math.ceil(CHUNK / counts.size)))
 
 
-def _statistic(counts: Array, laws: Floats, undo: Floats) -> tuple[Floats, Floats]:
+def _statistic(counts: Array, laws: Floats, undo: Floats, asks: bool) -> tuple[Floats, Floats]:
     """For counts by view, question and symbol, or a stack of such: the statistic, and the fitted null's law."""
     asked = counts.sum(axis=-1, keepdims=True)
     shares = (counts / asked).reshape(*counts.shape[:-2], -1) @ undo
@@ -53,9 +58,12 @@ def _statistic(counts: Array, laws: Floats, undo: Floats) -> tuple[Floats, Float
     null = np.tensordot(_nearest_product(shares)[..., : len(laws)], laws, 1)
     # How D moves with the frequency of each message.
     slopes = ((shares[..., ::-1] * (1, -1, -1, 1)) @ undo.T).reshape(counts.shape)
-    variance = _variance(slopes, asked * null + _UNSEEN, asked)
+    fitted, seen = asked * null, counts.astype(np.float64)
+    if asks:  # All views ask this alike, so together they show how much its answer varies.
+        fitted[..., -1, :] = seen[..., -1, :] = seen[..., -1, :].sum(axis=-2, keepdims=True).clip(0)
+    variance = _variance(slopes, fitted + _UNSEEN, asked)
     if counts.shape[-1] == 2:  # Margins from a few answers to other questions can make the XOR seem certain.
-        variance = np.maximum(variance, _variance(slopes, counts + 2 * _UNSEEN, asked))
+        variance = np.maximum(variance, _variance(slopes, seen + 2 * _UNSEEN, asked))
     return (determinant**2 / (variance + 1e-20)).sum(axis=-1), null
 
 

@@ -71,12 +71,16 @@ def _compare(study: Resolved, asked: Encoder) -> Rounds:
         notes += (f"{present:,} groups answered. The test compares the two largest, {first!r} and {second!r}.",)
     tables, encoder = _tables(messages, codes, *largest.tolist()), messages.channel.encoder
     terms = _walsh_terms(encoder) if isinstance(encoder, LinearHash) else None
-    worth = 4 / (1 / sizes[largest]).sum()  # So many devices in equal groups would do as well.
     return Answer(
         pvalue=contingency.pvalue(tables, study.alpha, messages.rng, terms),
-        detectable=predicted_for(partial(_through, encoder), study, worth),
+        detectable=predicted_for(partial(_through, encoder), study, worth_in_equal_groups(sizes[largest])),
         notes=notes,
     )
+
+
+def worth_in_equal_groups(sizes: Array) -> float:
+    """How many devices, in two equal groups, would do as well as two groups of these sizes."""
+    return float(4 * sizes.prod(dtype=np.float64) / sizes.sum())
 
 
 def _tables(messages: Messages, codes: Array, first: int, second: int) -> Array:

@@ -1,13 +1,15 @@
 """The task `two-sample-test`, and its floors."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fewbits.protocols.base.arrays import tally
 from fewbits.protocols.base.columns import Column
-from fewbits.protocols.kit import Categories, Floor, InputError, Model, Resolved, Task
+from fewbits.protocols.kit import Categories, Floor, InputError, Model, Resolved, Sample, Task
 from fewbits.protocols.stats.paired_floors import uniformity_floors, uniformity_rates
+from fewbits.protocols.task import Forecast, Trial
 from fewbits.protocols.tasks.two_sample_test import protocols
 
 
@@ -21,6 +23,14 @@ def _require_two_groups(study: Resolved, fields: Sequence[Column]) -> None:
             f"a two-sample test needs exactly two groups with values, but {holder} has {len(held):,}: {listed}; "
             "give the rows of two groups"
         )
+
+
+def _on_pilot(pilot: Sample, trial: Trial) -> Forecast:
+    """Groups in the pilot's proportions are worth fewer devices than equal ones."""
+    codes, labels = pilot.columns[pilot.study.public_column or ""].coded()
+    sizes = np.sort(tally(codes[codes >= 0], len(labels)))[-2:]
+    worth = protocols.worth_in_equal_groups(sizes) / len(codes)
+    return lambda _, protocol: lambda study: protocol.predict_worst(study.with_users(math.ceil(worth * study.users)))
 
 
 def floors(study: Resolved, model: Model, distance: float) -> Iterator[Floor]:
@@ -42,6 +52,8 @@ TASK = Task(
     null="the two groups have the same distribution",
     check_data=_require_two_groups,
     missing_note="Missing values are tested too: groups that differ only in how many they have count as different.",
+    planned_for="the worst data in groups of equal size",
+    pilot_forecast=_on_pilot,
     floors=floors,
     rates=rates,
 )
