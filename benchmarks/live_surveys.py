@@ -57,6 +57,7 @@ async def live_through(folder: Path, days: int, per_days: int, lone_devices: int
     rng, clock = np.random.default_rng(seed), SetClock(midnight := 21_000 * DAY)
     activity = rng.random(2 * PEOPLE)
     budgets = [{"budget": BUDGET, "per": f"{per_days}d"}, {"budget": 1e6}]
+    visitors = [0, *range(len(budgets) + lone_devices)]  # The first gateway comes twice a day, with other people.
 
     async def visit(party: int) -> None:
         state, terms = folder / f"party-{party}", budgets[party % 2]
@@ -82,12 +83,12 @@ async def live_through(folder: Path, days: int, per_days: int, lone_devices: int
                 if day % 100 in (20, 21, 22):
                     await stack.aclose()
                     continue
-                times = np.clip(rng.uniform(-0.5 * DAY, 1.5 * DAY, len(budgets) + lone_devices), 0, DAY - 0.01)
-                for turn, party in enumerate(np.argsort(times).tolist()):
-                    clock.now = midnight + day * DAY + times[party]
+                times = np.clip(rng.uniform(-0.5 * DAY, 1.5 * DAY, len(visitors)), 0, DAY - 0.01)
+                for turn, place in enumerate(np.argsort(times).tolist()):
+                    clock.now = midnight + day * DAY + times[place]
                     if (turn, day % 100) == (0, 23) or (turn, day % 15) == (1, 7):
                         hub = await restart()
-                    await visit(party)
+                    await visit(visitors[place])
             async with fewbits.Analyst(hub.analyst) as analyst:
                 await analyst.close_survey("app")
                 history = await analyst.history("app")

@@ -22,7 +22,8 @@ class Holding(NamedTuple):
 
 
 class Drawn:
-    def __init__(self, enrolled: Array, key: int) -> None:
+    def __init__(self, enrolled: Array, key: int | None) -> None:
+        """With no key, as in a timed study, tickets go to the devices in the order given."""
         self.holdings: dict[int, Holding] = {}
         """By the number of their first page."""
         self.count = 0
@@ -37,15 +38,18 @@ class Drawn:
         fits = places.stop <= len(self._enrolled) and max(granted.first + granted.count, granted.page) <= MAX_TICKETS
         require(fits and granted.page not in self.holdings, "its tickets are wrong")
         self.count, self.more_may_come = places.stop, granted.at_random and places.stop < len(self._enrolled)
-        if granted.at_random and len(places) < len(self._enrolled):
-            self.holdings[granted.page] = Holding(granted, self._enrolled[self._shuffled(places)])
+        if self._key is None:
+            rows = np.sort(self._enrolled[places.start : places.stop], kind="stable")  # Quick on sorted runs.
+        elif granted.at_random and len(places) < len(self._enrolled):
+            rows = self._enrolled[self._shuffled(places, self._key)]
         else:
-            self.holdings[granted.page] = Holding(granted, self._enrolled[places.start : places.stop])
+            rows = self._enrolled[places.start : places.stop]
+        self.holdings[granted.page] = Holding(granted, rows)
 
-    def _shuffled(self, places: range) -> Array:
+    def _shuffled(self, places: range, key: int) -> Array:
         """A rotation follows the shuffle, so that each device has the same chance however few there are."""
         devices, picks = len(self._enrolled), np.arange(places.start, places.stop, dtype=np.uint32)
-        shuffle, rotation = Roles(devices, coin(self._key, 0)), coin(self._key, 1) % devices
+        shuffle, rotation = Roles(devices, coin(key, 0)), coin(key, 1) % devices
         for chunk in chunks(len(picks)):
             picks[chunk] = (shuffle.positions(picks[chunk]) + rotation) % devices
         return np.sort(picks)

@@ -37,6 +37,7 @@ def fold(db: Connection, party: int, now: float, per: float) -> None:
         where = "FROM answers WHERE part = ? AND party = ?"
         charges += db.execute(f"SELECT loss, dated, first, stop, members {where} AND first < stop", (part, party))
         db.execute(f"DELETE {where}", (part, party))
+        db.execute("DELETE FROM latecomers WHERE part = ?", (part,))
         db.execute("DELETE FROM parts WHERE id = ?", (part,))
     if not charges:
         return

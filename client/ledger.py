@@ -10,9 +10,12 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from fewbits.client.folding import fold
 from fewbits.client.identity import FleetIdentity
@@ -32,7 +35,7 @@ DOCUMENTS_KEPT = 8
 # `parts` holds enrolments, and `settled` means finished. `first`, `stop` and `members` are a stored `Rows`.
 # A budget that renews goes by `dated` and `clock`, which spending.py explains. 1e18 is its UNDATED, and
 # 1735689600 is the start of 2025: a clock that is earlier has not been set. roster.py explains its own three tables.
-# For a survey's study, `ends` is the end of its period.
+# For a survey's study, `ends` is the end of its period. `latecomers` are the further batches of an enrolment.
 FORMAT = Format(
     "a device's ledger",
     0x66626C64,
@@ -75,7 +78,11 @@ FORMAT = Format(
         INSERT INTO clock SELECT max(coalesce(max(sent), 0), 1735689600) FROM answers;
         ALTER TABLE parts ADD COLUMN survey TEXT;
         ALTER TABLE parts ADD COLUMN ends REAL;
-        CREATE INDEX of_surveys ON parts (party) WHERE ends NOT NULL
+        CREATE INDEX of_surveys ON parts (party) WHERE ends NOT NULL;
+        CREATE TABLE latecomers (
+            part INTEGER, batch INTEGER, first INTEGER NOT NULL, stop INTEGER NOT NULL, members BLOB,
+            PRIMARY KEY (part, batch)
+        ) WITHOUT ROWID
         """,
     ),
 )
@@ -100,8 +107,17 @@ class Enrolment(NamedTuple):
     id: int
     party: int
     columns: str
-    rows: Rows
+    batches: tuple[Rows, ...]
+    """There are several where a gateway gained rows while a timed study was open."""
     finished: bool
+
+    @property
+    def span(self) -> range:
+        return range(min(rows.span.start for rows in self.batches), max(rows.span.stop for rows in self.batches))
+
+    def numbers(self) -> Array:
+        """In the order in which they enrolled."""
+        return np.concatenate([rows.numbers() for rows in self.batches])
 
 
 class Ledger:
@@ -218,6 +234,23 @@ class Ledger:
             raise outcome
         return outcome
 
+    async def extend(self, enrolment: Enrolment, latecomers: Array, claim: Charge) -> Enrolment:
+        """Add those of these devices that can afford the claim. The enrolment is then unfinished again."""
+
+        def step(db: Connection) -> Enrolment:
+            date_charges(db, now := self.clock())
+            try:
+                able = self._able(db, enrolment.party, None, span_of(latecomers), latecomers, claim, now)
+            except RefusalError:
+                return enrolment
+            rows = Rows.of(latecomers if able is None else latecomers[able])
+            batch = enrolment.id, len(enrolment.batches), *rows.columns()
+            db.execute("INSERT INTO latecomers VALUES (?, ?, ?, ?, ?)", batch)
+            db.execute("UPDATE parts SET settled = 0 WHERE id = ?", (enrolment.id,))
+            return enrolment._replace(batches=(*enrolment.batches, rows), finished=False)
+
+        return await self._database.transact(step)
+
     async def charge(
         self,
         enrolment: Enrolment,
@@ -243,7 +276,7 @@ class Ledger:
             if not in_time(now := self.clock()):
                 raise TooLateError
             dated = date_charges(db, now)  # What it writes is right even if this answer is refused.
-            able = self._able(db, enrolment.party, enrolment.id, enrolment.rows.span, rows, cost, now)
+            able = self._able(db, enrolment.party, enrolment.id, enrolment.span, rows, cost, now)
             payers, message = Rows.of(rows if able is None else rows[able]), report(able)
             db.execute(
                 "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -310,4 +343,7 @@ def _enrolment(db: Connection, key: EnrolmentKey) -> Enrolment | None:
         "WHERE party = ? AND referee = ? AND study = ? AND first NOT NULL",
         key,
     ).fetchone()
-    return None if row is None else Enrolment(row[0], key.party, row[1], Rows.stored(*row[2:5]), bool(row[5]))
+    if row is None:
+        return None
+    later = db.execute("SELECT first, stop, members FROM latecomers WHERE part = ? ORDER BY batch", row[:1])
+    return Enrolment(row[0], key.party, row[1], tuple(starmap(Rows.stored, [row[2:5], *later])), bool(row[5]))

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
@@ -82,7 +83,8 @@ class Participation:
         self._responders: dict[int, Responder] = {}
         self._unenrolled = 0
         self._duty: Duty | None = None
-        self._enrolled_at, self._pay_by = 0.0, math.inf  # By the ledger's clock.
+        self._enrolled_at = 0.0
+        self._pay_by: dict[int, float] = {}  # By first page. These two are times on the ledger's clock.
         self._ended = False
 
     async def deliver(self, down: wire.Down) -> None:
@@ -115,7 +117,7 @@ class Participation:
         if refusal:
             self._log(logging.WARNING, f"refused, because {refusal}")
         if any(responder.too_late for responder in responders):
-            self._log(logging.WARNING, "it closed before the answer was ready, so that was neither sent nor paid for")
+            self._log(logging.WARNING, "it was too late for an answer, so none was sent or paid for")
         if answered:
             self.is_repeat = False
             self._log(logging.INFO, "took part")
@@ -130,21 +132,23 @@ class Participation:
         columns = ", ".join(offer.columns) + (f"; in the clear: {offer.public_column}" if offer.public_column else "")
         key, address = EnrolmentKey(self._party, self._shared.referee, offer.id), config.credentials.address
         self._enrolment, self.is_repeat = await ledger.look_up(key)
+        candidates, lacking = self._candidates(), self._source.lacks(self._names)
+        claim = Charge(offer.claim.bits, offer.claim.loss if offer.claim.HasField("loss") else None)
+        if self._enrolment and offer.timed and not lacking and len(latecomers := self._unenrolled_among(candidates)):
+            self._enrolment = await ledger.extend(self._enrolment, latecomers, claim)
         if self._enrolment and self._enrolment.finished:
             self.is_repeat = True
             return self._log(logging.INFO, "already done with")
-        candidates = self._candidates()
         if not (len(candidates) or self._enrolment):
             self.is_repeat = True
             return await self._enrol()
-        if lacking := self._source.lacks(self._names):
+        if lacking:
             if self._enrolment:
                 raise RefusalError(f"it enrolled with the column {lacking[0]!r:.200}, which it no longer offers")
             self.is_repeat = True
             self._log(logging.INFO, f"it asks for the column {lacking[0]!r:.200}, which is not offered here")
             return await self._enrol(no_column=self._devices)
         if self._enrolment is None:
-            claim = Charge(offer.claim.bits, offer.claim.loss if offer.claim.HasField("loss") else None)
             duty = self._duty
             self._enrolment = await ledger.enrol(key, address, columns, candidates, claim, self._check_public, duty)
         # The ledger shows the owner which column was asked for, so no other may be read.
@@ -153,10 +157,12 @@ class Participation:
 
         space = await self._shared.space(offer.space, self._fetch)
         require(space.columns == len(offer.columns), "its columns do not match its values")
-        rows = self._enrolment.rows.numbers()
-        self._unenrolled = max(0, self._devices - len(rows))
+        rows = self._enrolment.numbers()
+        self._unenrolled = len(self._unenrolled_among(candidates)) if offer.timed else max(0, self._devices - len(rows))
         await self._enrol(devices=len(rows), budget=self._unenrolled)
-        drawn = Drawn(rows, config.identity.draw_key(self._shared.referee, offer.id, self._party))
+        drawn = Drawn(
+            rows, None if offer.timed else config.identity.draw_key(self._shared.referee, offer.id, self._party)
+        )
         with suppress(_EndedError):
             drawn.add((await self._receive("tickets")).tickets)
         if not drawn.count:
@@ -165,17 +171,22 @@ class Participation:
 
     def _candidates(self) -> Array:
         """The devices that the study is for. In a survey those are the ones on duty, and no others are counted."""
-        if not self._offer.HasField("duty"):
-            return np.arange(self._rows.start, self._rows.stop, dtype=np.uint32)
-        self._duty = Duty.decode(self._offer.duty)
-        rows = self._duty.among(self._offer.duty.party, len(self._rows)) + np.uint32(self._rows.start)
+        if self._offer.HasField("duty"):
+            self._duty = Duty.decode(self._offer.duty)
+            rows = self._duty.among(self._offer.duty.party, len(self._rows)) + np.uint32(self._rows.start)
+        else:
+            rows = np.arange(self._rows.start, self._rows.stop, dtype=np.uint32)
         if (present := self._shared.config.identity.present_among(self._party, rows)) is not None:
             rows = rows[present]
         self._devices = len(rows)
         return rows
 
-    def _in_time(self, now: float) -> bool:
-        return now < self._pay_by and not self._ended
+    def _unenrolled_among(self, rows: Array) -> Array:
+        assert self._enrolment
+        return rows[np.isin(rows, self._enrolment.numbers(), invert=True, kind="table")]
+
+    def _in_time(self, page: int, now: float) -> bool:
+        return now < self._pay_by.get(page, math.inf) and not self._ended
 
     async def _enrol(self, **devices: int) -> None:
         self._enrolled_at = self._shared.ledger.clock()
@@ -202,7 +213,7 @@ class Participation:
                 require(down.prompt.page in drawn.holdings, "it prompts tickets that it has not dealt")
                 prompts[down.prompt.page] = down.prompt
                 if down.HasField("milliseconds_left"):
-                    self._pay_by = self._enrolled_at + down.milliseconds_left / 1000
+                    self._pay_by[down.prompt.page] = self._enrolled_at + down.milliseconds_left / 1000
                 unconfirmed.pop((down.prompt.stored, 0), None)
                 down.prompt.ClearField("stored")  # The ledger must see the same question when it is asked again.
             for page, prompt in list(prompts.items()):
@@ -240,9 +251,8 @@ class Participation:
         values, seed, duty = space.fit(*held), self._shared.config.seed, self._duty
         if seed is not None and duty:
             seed = study_seed(seed, duty.period, duty.question)
-        asked = enrolment, space, roles, tickets, granted.page
-        timed = self._pay_by < math.inf
-        return Responder(self._shared, *asked, rows, values, groups, terms, seed, self._in_time, timed)
+        asked, in_time = (enrolment, space, roles, tickets, granted.page), partial(self._in_time, granted.page)
+        return Responder(self._shared, *asked, rows, values, groups, terms, seed, in_time, self._offer.timed)
 
     def _check_public(self) -> None:
         self._shared.config.policy.check_public(self._offer.public_column, self._source.columns)

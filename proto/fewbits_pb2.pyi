@@ -61,7 +61,7 @@ class Welcome(_message.Message):
     def __init__(self, studies: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Offer(_message.Message):
-    __slots__ = ("id", "columns", "space", "claim", "blackboard", "public_column", "duty")
+    __slots__ = ("id", "columns", "space", "claim", "blackboard", "public_column", "duty", "timed")
     ID_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +69,7 @@ class Offer(_message.Message):
     BLACKBOARD_FIELD_NUMBER: _ClassVar[int]
     PUBLIC_COLUMN_FIELD_NUMBER: _ClassVar[int]
     DUTY_FIELD_NUMBER: _ClassVar[int]
+    TIMED_FIELD_NUMBER: _ClassVar[int]
     id: str
     columns: _containers.RepeatedScalarFieldContainer[str]
     space: Space
@@ -76,7 +77,8 @@ class Offer(_message.Message):
     blackboard: bool
     public_column: str
     duty: Duty
-    def __init__(self, id: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., claim: _Optional[_Union[Cost, _Mapping]] = ..., blackboard: bool = ..., public_column: _Optional[str] = ..., duty: _Optional[_Union[Duty, _Mapping]] = ...) -> None: ...
+    timed: bool
+    def __init__(self, id: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., claim: _Optional[_Union[Cost, _Mapping]] = ..., blackboard: bool = ..., public_column: _Optional[str] = ..., duty: _Optional[_Union[Duty, _Mapping]] = ..., timed: bool = ...) -> None: ...
 
 class Duty(_message.Message):
     __slots__ = ("survey", "question", "key", "every", "turns", "cycle", "period", "place", "questions", "party")

@@ -131,7 +131,7 @@ class Dealer:
         new, first = [], self.tickets.dealt
         for party, count in drawn.items():
             peer = self.sessions[party].party if party in self.sessions else None
-            at_random = peer is not None and peer.devices > 1 and peer.version > 1
+            at_random = peer is not None and peer.version > 1 and (peer.devices > 1 or self._record.until is not None)
             new.append(Grant(party, self.tickets.next_page(party), range(first, first + count), replacing, at_random))
             first += count
         first_come, missed = self.roll.first_come, self.roll.missed

@@ -30,6 +30,7 @@ class Offer:
                 space=space,
                 claim=wire.Cost(bits=channel.bits, loss=loss),
                 blackboard=model == "blackboard",
+                timed=record.until is not None,
             ),
         )
         self.duty = Duty.decode(wire.Duty.FromString(record.duty)) if record.duty else None

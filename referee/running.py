@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from fewbits.proto import fewbits_pb2 as wire
-from fewbits.proto.prompts import encode_chosen, encode_prompt
+from fewbits.proto.prompts import encode_chosen, encode_prompt, page_of, pages
 from fewbits.proto.results import encode_result
 from fewbits.protocols.base.errors import InputError, MalformedError, ProtocolError, StudyError
 from fewbits.protocols.base.models import interactive
@@ -101,6 +101,14 @@ class RunningStudy:
             return self.open_round
         # Serialised protobuf messages merge when they are joined.
         return self.open_round + wire.Down(prompt=wire.Prompt(chosen=chosen, page=grant.page)).SerializeToString()
+
+    def has_heard(self, grant: Grant) -> bool:
+        """Whether the open round has all of the grant's reports, and would count no other."""
+        try:
+            self.engine.check_turn(self.engine.prompt.round, page_of(grant.tickets, pages(grant.tickets) - 1))
+        except (RepeatedError, LateError):  # Pages are sent in order, so the last tells.
+            return True
+        return False
 
     async def board(self, party: int, read: wire.Read) -> wire.Board:
         may_read = self.engine.protocol.model == "blackboard" and self.dealer.tickets.of(party)

@@ -295,10 +295,12 @@ class Session:
             told.round, told.prompted = running.engine.prompt.round, 0
         while running.open_round and told.prompted < told.grants:
             told.prompted += 1
-            if prompt := running.prompt_for(running.dealer.tickets.of(self.party.id)[told.prompted - 1]):
+            grant = running.dealer.tickets.of(self.party.id)[told.prompted - 1]
+            if prompt := running.prompt_for(grant):
                 if told.seconds_left is None or self.party.version == 1:
                     return prompt
-                return prompt + wire.Down(milliseconds_left=math.floor(1000 * told.seconds_left)).SerializeToString()
+                left = 0 if running.has_heard(grant) else math.floor(1000 * told.seconds_left)
+                return prompt + wire.Down(milliseconds_left=left).SerializeToString()
         return None
 
     async def _send(self, down: bytes) -> None:

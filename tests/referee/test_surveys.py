@@ -61,6 +61,18 @@ async def test_each_device_of_a_gateway_answers_one_question_in_a_cycle(dated):
     assert not await dated.analyst.studies()
 
 
+async def test_rows_that_come_later_in_a_period_are_counted_too_and_none_twice(dated):
+    await dated.analyst.open(survey())
+    for _ in range(4):
+        for ids in range(100, 200), range(150, 400), range(300):
+            await fleet(dated, ids).run()
+        await dated.start()
+        await days(dated, 1, fleet(dated))
+    counts = await responses(dated)
+    assert sum(each.answered for each in counts) == sum(each.asked for each in counts) == 400
+    assert statement(dated.folder / "fleet")["spent"] <= 4
+
+
 async def test_a_lone_device_hears_of_a_question_only_on_its_turn(dated):
     await dated.analyst.open(survey())
     offered = []

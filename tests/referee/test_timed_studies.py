@@ -7,7 +7,7 @@ import pytest
 from support.live import START, census, counts, running, until
 
 import fewbits
-from fewbits import Device, Outcome
+from fewbits import Device, Fleet, Outcome
 from fewbits.client.statement import statement
 from fewbits.referee import dealer
 
@@ -28,6 +28,24 @@ async def test_all_who_answer_are_counted_however_many_were_expected(dated, user
     assert counts(result) == [0, 500, 1, 0] and dict(result.response)["asked"] == 501 and not result.notes
     assert (result.name, result.opened, result.ended) == ("Doors", START, START.replace("T00", "T01"))
     assert fewbits.replay(await dated.export(study)) == result
+
+
+async def test_a_gateway_adds_the_rows_that_it_gains_each_with_its_own_value(dated):
+    study = await dated.analyst.open(census(2, domain=8, duration="1h"))
+    for ids in [5], [3, 4], [1, 3, 5], [1, 2, 3, 4, 5, 6]:
+        columns = {"id": ids, "x": ids}
+        await Fleet(dated.invite, dated.folder / "ids", columns, id_column="id", allow_exact=True).run(drain=True)
+    await dated.analyst.close(study)
+    assert counts(await dated.analyst.result(study)) == [0] + [1] * 6 + [0]
+
+
+async def test_a_device_that_was_marked_absent_does_not_pay_later_for_an_answer_that_would_not_count(dated):
+    await dated.analyst.open(private("1h"))
+    hand = await dated.enrolled()
+    await hand.hear("prompt")
+    await hand.report(b"", present=b"\0", budget=b"\1")
+    again = await dated.enrolled(credential=hand.credential)
+    assert (down := await again.call.read()).HasField("milliseconds_left") and down.milliseconds_left == 0
 
 
 async def test_it_outlives_a_restart_and_ends_at_once_if_its_time_passed_meanwhile(dated):
