@@ -11,7 +11,6 @@ from fewbits.cli.live import AnalystFile, as_analyst
 from fewbits.cli.output import (
     JsonFlag,
     ReportFile,
-    print_fields,
     print_json,
     print_result,
     print_rows,
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 Id = Annotated[str | None, Argument(metavar="[ID]", help="A study's id. Default: the newest study.")]
 Wait = Annotated[bool, Option("--wait", help="First wait for the study to end.")]
 
-_ONLY_IN_A_STATUS = "enrolled", "round", "asked", "reasons"
+_ONLY_IN_A_STATUS = "enrolled", "round", "reasons"
 
 app = Typer(no_args_is_help=True)
 
@@ -173,7 +172,7 @@ def _print_status(study: "Status", as_json: bool) -> None:
     if as_json:
         print_json(asdict(study))
     else:
-        print_fields(status_row(study))
+        print_rows([status_row(study)])
 
 
 async def _study_id(analyst: "Analyst", study: str | None, wait: bool) -> str:
