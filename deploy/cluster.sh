@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Start a cluster, run one study that needs every device in it, and remove the cluster however that ends.
+# Start a cluster, run one study that needs every device in it and then a survey, and remove the cluster however that ends.
 set -euo pipefail
 compose=$(dirname "$0")/compose
 devices=${DEVICES:-3}
@@ -35,3 +35,8 @@ echo "Asking $users thermometers for their median. Their readings are drawn arou
 # A container that never comes up would keep the study waiting for ever.
 "$compose" run --rm -T --entrypoint timeout analyst "${PATIENCE:-300}" \
     fewbits study result --wait --referee /analyst/analyst.toml </dev/null
+
+printf '\nSurveying them every 5 seconds, for 20.\n'
+"$compose" run --rm -T analyst survey open /opt/fewbits/survey.toml </dev/null >/dev/null
+sleep 20
+"$compose" run --rm -T analyst survey result </dev/null

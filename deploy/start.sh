@@ -27,6 +27,7 @@ print("temperature", *(f"{random.gauss(21, 4):.2f}" for _ in range(int(sys.argv[
     mv /state/draft /state/readings.csv
 }
 
+# The devices' budgets renew as quickly as that of survey.toml.
 role=$1
 shift
 case $role in
@@ -53,12 +54,12 @@ credentials)
     ;;
 device)
     [ -e /state/readings.csv ] || make_readings 1
-    exec fewbits device --referee /invite/invite.toml --state /state \
+    exec fewbits device --referee /invite/invite.toml --state /state --per 20s \
         --value-command "temperature=tail -n 1 /state/readings.csv" "$@"
     ;;
 fleet)
     [ -e /state/readings.csv ] || make_readings "$FLEET_SIZE"
-    exec fewbits fleet --referee /invite/invite.toml --state /state --data /state/readings.csv "$@"
+    exec fewbits fleet --referee /invite/invite.toml --state /state --per 20s --data /state/readings.csv "$@"
     ;;
 *)
     echo "there is no role '$role'; use broker, referee, credentials, device or fleet" >&2

@@ -90,7 +90,7 @@ class Referee:
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     async def open(self, study: Resolved, seed: int | None = None, use_deadline: bool = True) -> RunningStudy:
-        """Open a resolved study. Without `use_deadline`, each round waits for all of its speakers."""
+        """Open a resolved study. Without `use_deadline`, no clock counts: each round waits for all of its speakers."""
         if sum(not running.record.survey for running in self.studies.values()) >= MAX_OPEN_STUDIES:
             raise InputError(f"the referee has its limit of {MAX_OPEN_STUDIES} open studies; close one first")
         seed = secrets.randbits(64) if seed is None else seed
@@ -98,7 +98,7 @@ class Referee:
 
         def add(db: Connection) -> list[store.Record]:
             now = self.clock()
-            until = now + parse_duration("duration", study.duration) if study.duration else None
+            until = now + parse_duration("duration", study.duration) if study.duration and use_deadline else None
             return [store.add_study(db, study, keys, engine.protocol.name, seed, now, until=until)]
 
         return (await self.launch([engine], add, use_deadline))[0]

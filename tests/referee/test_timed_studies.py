@@ -109,3 +109,7 @@ async def test_lists_show_the_name_the_columns_and_the_dates(dated, capsys):
     (listed,) = json.loads(await command("list", "--json"))
     assert listed == json.loads(await command("status", "--json"))
     assert [listed[key] for key in ("name", "columns", "opened", "ended")] == ["Front doors", ["x"], START, None]
+
+
+def test_a_run_does_not_wait_for_the_duration():
+    assert fewbits.run(private("1d"), [0, 1, 2], via="grpc", processes=1).users == 3

@@ -51,14 +51,14 @@ class Cluster:
     def ledger(self, party):
         return json.loads(self.docker("exec", party, "fewbits", "ledger", "--state", "/state", "--json"))
 
-    def reaches(self, **wanted):
-        """Wait for the study to have this status. The referee may be starting meanwhile."""
-        ask = ["docker", "exec", self.referee, "fewbits", "study", "status", "--json", "--referee=/state/analyst.toml"]
-        end = time.monotonic() + PATIENCE
+    def reaches(self, kind="study", met=None, **wanted):
+        """Wait for the study or survey to have this status, or one that `met` accepts. The referee may be starting."""
+        ask = ["docker", "exec", self.referee, "fewbits", kind, "status", "--json", "--referee=/state/analyst.toml"]
+        met, end = met or (lambda status: wanted.items() <= status.items()), time.monotonic() + PATIENCE
         while True:
             said = subprocess.run(ask, capture_output=True, text=True)
-            if said.returncode == 0 and wanted.items() <= json.loads(said.stdout).items():
-                return
+            if said.returncode == 0 and met(status := json.loads(said.stdout)):
+                return status
             assert time.monotonic() < end, f"waited for {wanted}, and last heard: {said.stdout}{said.stderr}"
             time.sleep(1)
 

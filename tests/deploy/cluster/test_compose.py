@@ -8,6 +8,7 @@ study to a known place before each fault.
 import json
 import tomllib
 from collections import Counter
+from datetime import datetime
 
 import pytest
 from support.live import lines_of
@@ -65,6 +66,34 @@ def test_each_device_speaks_once_a_round_through_a_killed_referee_and_a_cut_netw
         [study] = ledger["studies"]
         assert [sent["messages"] for sent in study["rounds"]] == [ledger["devices"]] * ROUNDS
         assert ledger["spent"] == pytest.approx(6, abs=1e-3)
+
+
+def test_a_survey_goes_on_through_a_killed_referee_and_keeps_to_its_budget(cluster):
+    def has_periods(count):
+        return cluster.reaches("survey", lambda status: status["periods"] >= count)["periods"]
+
+    cluster.analyst("survey", "open", "/opt/fewbits/survey.toml")
+    has_periods(2)
+    cluster.docker("kill", cluster.referee)
+    cluster.docker("start", cluster.referee)
+    has_periods(has_periods(3) + 6)
+    cluster.analyst("survey", "close")
+
+    periods = json.loads(cluster.analyst("survey", "result", "--json"))["periods"]
+    assert not any(response["refused"] for period in periods for response in period["response"].values())
+    (pooled,) = json.loads(cluster.analyst("survey", "result", "--pool", "--json"))["periods"]
+    average = pooled["questions"]["average"]
+    assert abs(average["estimate"] - 21) < 6 * average["stderr"] + 1  # By chance, under once in a million runs.
+
+    for party in cluster.parties:  # Six periods in a row hold a turn for every device, on either link.
+        asked = [study for study in cluster.ledger(party)["studies"] if study["survey"] == "thermometers"]
+        assert any(study["rounds"] for study in asked) and not any(study["refusal"] for study in asked)
+        if party in cluster.devices:
+            times = [datetime.fromisoformat(study["asked"]).timestamp() for study in asked]
+            for first in times:  # Dates are in whole seconds.
+                assert (
+                    sum(each["spent"] for each, at in zip(asked, times, strict=True) if first <= at < first + 20) <= 2
+                )
 
 
 def test_each_replica_has_its_own_volume_and_keeps_its_reading_over_a_restart(cluster):
