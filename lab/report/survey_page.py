@@ -17,7 +17,7 @@ from fewbits.lab.report.survey_series import Series, cells, series_of
 from fewbits.lab.report.truth import TRUTH_NOTE, without_truth
 from fewbits.protocols.base.durations import duration_words, parse_duration
 from fewbits.protocols.base.text import counted
-from fewbits.protocols.result import ResultData
+from fewbits.protocols.result import RAW_MARK, ResultData
 from fewbits.protocols.survey.history import Alert, Period
 from fewbits.protocols.survey.series import by_group
 
@@ -32,7 +32,8 @@ _BLOCKS = 1, 2, 4, 7, 14, 28
 def survey_page(history: History, *, truth: bool = False) -> str:
     """A page gets passed around, so it holds what came from the raw values only with `truth`."""
     if not truth:
-        history = replace(history, periods=tuple(map(_without_truth, history.periods)))
+        notes = tuple(note for note in history.notes if not note.endswith(RAW_MARK))
+        history = replace(history, periods=tuple(map(_without_truth, history.periods)), notes=notes)
     sections: Sections = {"": [html_parts([overview_facts(history)])]}
     questions = {question: series_of(history.periods, question) for question in history.questions}
     recent = {question: _stretches(history, versions[-1]) for question, versions in questions.items() if versions}

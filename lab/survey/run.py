@@ -1,5 +1,7 @@
 """`fewbits.run` for a survey: play it on a log of past values, period by period."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import tee
 from typing import TYPE_CHECKING, Any
@@ -14,8 +16,7 @@ from fewbits.lab.survey.play import fitted, play_in_memory
 from fewbits.lab.truth import with_truth
 from fewbits.protocols.base.text import counted
 from fewbits.protocols.population import Sample
-from fewbits.protocols.registry import find_task
-from fewbits.protocols.result import ResultData
+from fewbits.protocols.result import RAW_MARK, ResultData
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.survey.alerts import Watcher
@@ -44,6 +45,7 @@ def run_survey(
     resolved = resolve_survey(survey.replace(users=survey.users or log.usual_devices), key)
     watcher, periods, alerts = Watcher(resolved.stretch), [], []
     seeded = (SEEDED_NOTE,) * (noise_seed is not None)
+    flaws = {name: Counter[str]() for name in resolved.questions}
     if network:
         from fewbits.lab.loopback_survey import play_on_loopback
 
@@ -54,14 +56,15 @@ def run_survey(
     for period, active in played:
         alerts += watcher.add(period)
         results = {
-            name: result and _noted(_with_truth(result, resolved.questions[name], active, noise_seed), seeded)
+            name: result
+            and _noted(_with_truth(result, resolved.questions[name], active, noise_seed, flaws[name]), seeded)
             for name, result in period.questions.items()
         }
         periods.append(replace(period, questions=results))
         if progress:
             progress(1, len(periods), len(log))
     terms = {name: getattr(survey, name) for name in ("name", "every", "budget", "per")}
-    notes = (*log.notes, *_size_notes(survey, log), *seeded)
+    notes = (*log.notes, *_size_notes(survey, log), *_flaw_notes(flaws), *seeded)
     return History.of(HistoryData(**terms, periods=tuple(periods), alerts=tuple(alerts), notes=notes))
 
 
@@ -71,10 +74,13 @@ def _noted(result: ResultData, seeded: tuple[str, ...]) -> ResultData:
     return replace(result, groups=groups, notes=truth_notes(result) + seeded + result.notes)
 
 
-def _with_truth(result: ResultData, study: Resolved, active: Active, seed: int | None) -> ResultData:
-    """That of all the period's active devices, and not only of those whose turn it was. Numbers are clipped."""
-    if find_task(study.task).truth is None:
-        return result
+def _with_truth(
+    result: ResultData, study: Resolved, active: Active, seed: int | None, flaws: Counter[str]
+) -> ResultData:
+    """That of all the period's active devices, and not only of those whose turn it was. Numbers are clipped.
+
+    It adds to `flaws` how many numbers it saw, and how many of those were missing or clipped.
+    """
     columns = {name: active.columns[name] for name in study.all_columns}
     if not isinstance(study.space, Numbers):
         values = fitted(study, columns, seed)
@@ -84,10 +90,16 @@ def _with_truth(result: ResultData, study: Resolved, active: Active, seed: int |
     gaps: Any = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
     if gaps.any():
         values, columns = values[~gaps], {name: column[~gaps] for name, column in columns.items()}
-    if not len(values):
-        return result
-    clipped = study.space.clip(values)[0]
-    return with_truth(result, Sample(study, columns, clipped, clipped))
+    values, clipped = study.space.clip(values)
+    flaws.update(seen=len(gaps), missing=len(gaps) - len(values), clipped=clipped)
+    return with_truth(result, Sample(study, columns, values, values)) if len(values) else result
+
+
+def _flaw_notes(flaws: Mapping[str, Counter[str]]) -> Iterator[str]:
+    for question, counts in flaws.items():
+        kinds = {"empty or no number": counts["missing"], "clipped to the range": counts["clipped"]}
+        if found := " and ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count):
+            yield f"{question} had {counted(counts['seen'], 'value')}: {found}.{RAW_MARK}"
 
 
 def _size_notes(survey: Survey, log: Log) -> list[str]:

@@ -5,15 +5,16 @@ over those before. Only the past is used, so an alert never changes later.
 
 - The threshold is Bonferroni's, over a stretch of `per`, the questions, their groups, their numbers and the windows.
 - Averages are weighted by devices. Weights from the standard errors would favour results that were low by luck.
-- A rare category's count is skewed, and its variance grows with it. Taking the variance a third of the way from
-  the common value to a side's own gives the likelihood ratio's tail, to first order. It is never taken to be less.
+- A rare category's count is skewed, and its variance grows with it. So the score is the root of a deviance, as for
+  Poisson counts, whose tail is close to normal. No side's variance is taken to be less than the common one.
 - A number that always swings, as between weekdays and weekends, must swing by more than is usual for it.
 - After an alert, the question is compared only with results from that period on, so one change makes one alert.
   A question that was redefined starts afresh.
 """
 
+import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -24,14 +25,15 @@ from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
 from fewbits.protocols.survey.alert_words import Moved, alert_of
 from fewbits.protocols.survey.history import Alert, Period
-from fewbits.protocols.survey.series import by_group, definition, entry_label
+from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label
 
 MEMORY = 40
 """The latest periods that bear on an alert."""
 WINDOWS = (1, 2, 4, 8)
-# Half of the 5% that is promised, since so far out the tails are only roughly normal.
-_FALSE_ALERTS = 0.025
+_WINDOW_SHARES = (0.2, 0.5, 0.15, 0.15)  # Of the level. The promise of power is for two periods.
+_FALSE_ALERTS = 0.04  # Under the 5% that is promised, since so far out the tails are only roughly normal.
 _MOST_TOLD = 3
+_TINY = 1e-4
 _SPIKE = 2  # One spike makes two large steps, and is not yet usual.
 
 
@@ -71,8 +73,11 @@ class Watcher:
     def add(self, period: Period) -> list[Alert]:
         """The alerts that the period's end raises: at most one for each question."""
         self._remember(period)
-        level = _FALSE_ALERTS / self._stretch / max(len(period.questions), 1)
-        alerts = [alert for question in self._periods[-1] if (alert := self._examine(question, level))]
+        # A question with many numbers takes more of the level, but not so much that it blinds the others.
+        weights = {question: _weight(asked.readings) for question, asked in self._periods[-1].items()}
+        total = sum(weights.values()) + len(period.questions) - len(weights)
+        level = _FALSE_ALERTS / self._stretch / max(total, 1)
+        alerts = [alert for question in weights if (alert := self._examine(question, level * weights[question]))]
         self._alerted |= {alert.question: alert.start for alert in alerts}
         return alerts
 
@@ -100,12 +105,13 @@ class Watcher:
             if (fresh := sum(asked.start >= since for asked in own)) > 1:
                 found[group] = _compare([asked.readings[group] for asked in own], fresh)
 
-        def threshold(group: str | None, level: float) -> float:
-            """All devices take half of the level, and any groups share the rest."""
+        def thresholds(group: str | None, level: float) -> Floats:
+            """For each window. All devices take half of the level, and any groups share the rest."""
             share = 1 if len(latest) == 1 else 2 if group is None else 2 * (len(latest) - 1)
-            return -NormalDist().inv_cdf(level / share / len(WINDOWS) / len(latest[group].values) / 2)
+            tail = level / share / len(latest[group].values) / 2
+            return np.array([-NormalDist().inv_cdf(tail * part) for part in _WINDOW_SHARES[: len(found[group].scores)]])
 
-        excess = {group: each.scores.max(axis=1) - threshold(group, level) for group, each in found.items()}
+        excess = {group: each.scores.max(axis=1) - thresholds(group, level) for group, each in found.items()}
         if not excess or excess[surest := max(excess, key=lambda group: excess[group].max())].max() <= 0:
             return None
         window = int(excess[surest].argmax())
@@ -114,7 +120,7 @@ class Watcher:
             (each.scores[window, place], group, place)
             for group, each in found.items()
             if window < len(each.scores)
-            for place in np.flatnonzero(each.scores[window] > threshold(group, _FALSE_ALERTS)).tolist()
+            for place in np.flatnonzero(each.scores[window] > thresholds(group, _FALSE_ALERTS)[window]).tolist()
         ]
         told = _worth_telling([(group, place) for _, group, place in sorted(moved, key=lambda each: -each[0])], latest)
         changes = []
@@ -124,6 +130,10 @@ class Watcher:
         return alert_of(
             question, past[-1].start, latest[None].result, changes, WINDOWS[window], len(told) - len(changes)
         )
+
+
+def _weight(readings: Mapping[str | None, _Reading]) -> float:
+    return math.sqrt(len(readings[None].values) * (1 if len(readings) == 1 else 2))
 
 
 def _readings(result: ResultData) -> Iterator[tuple[str | None, _Reading]]:
@@ -139,17 +149,32 @@ def _compare(readings: Sequence[_Reading], fresh: int) -> _Comparison:
     known = np.isfinite(values) & np.isfinite(variances)
     values, variances = np.where(known, values, 0), np.where(known, variances, 0)
     users = known * np.array([[reading.result.users] for reading in readings], float)
-    # Each of these is summed from the latest reading backwards. users^2 * variance is that of a reading's total.
-    sums = np.stack([users, users * values, users**2 * variances])[:, : -fresh - 1 : -1].cumsum(axis=1)
+    totals, cushion = users**2 * variances, int(are_shares(readings[-1].result))
+    # A share's stderr allows for one more device than was seen. A sum of results needs that once, not once for each.
+    totals = np.maximum(totals - cushion * (1 - 2 * values).clip(0, 1), 0)
+    # Each of these is summed from the latest reading backwards.
+    sums = np.stack([users, users * values, totals])[:, : -fresh - 1 : -1].cumsum(axis=1)
     recent = sums[:, [window - 1 for window in WINDOWS if window < fresh]]
     older = sums[:, -1:] - recent
     with np.errstate(divide="ignore", invalid="ignore"):
-        common = sums[2, -1] / sums[0, -1]
-        variance = sum(np.maximum(common, (2 * common + side[2] / side[0]) / 3) / side[0] for side in (recent, older))
+        common = (sums[2, -1] + cushion) / sums[0, -1]
+        # Twice the log likelihood ratio is the squared difference over this variance.
+        precision = sum(
+            other[0] / _effective(common, (side[2] + cushion) / side[0])
+            for side, other in ((recent, older), (older, recent))
+        )
+        variance = sums[0, -1] ** 2 / (recent[0] * older[0] * precision)
         stderr = np.sqrt(variance * _usual_swing(values[:-1], variances[:-1], known[:-1]))
         before, after = older[1] / older[0], recent[1] / recent[0]
         scores = np.where(stderr > 0, np.abs(after - before) / stderr, 0)
     return _Comparison(before, after, stderr, np.nan_to_num(scores, nan=0))
+
+
+def _effective(common: Floats, own: Floats) -> Floats:
+    """The variance of one answer in the deviance, if it grows linearly from the common mean to a side's own."""
+    excess = np.maximum(own / common - 1, _TINY)
+    variance: Floats = common * excess**2 / (2 * ((1 + excess) * np.log1p(excess) - excess))
+    return variance
 
 
 def _lined_up(readings: Sequence[_Reading]) -> tuple[Floats, Floats]:

@@ -92,6 +92,13 @@ def test_the_truth_is_that_of_every_active_device(log, history):
     assert result.groups["b"].truth == pytest.approx(first["load"][first["arm"] == "b"].mean())
 
 
+def test_missing_numbers_are_counted_in_a_note_that_a_page_leaves_out(log, history):
+    words = f"load had 4,500 values: {log['load'].isna().sum()} empty or no number"
+    assert words in history.notes[0]
+    bare = replace(history, periods=())
+    assert [words in bare.to_html(truth=truth) for truth in (False, True)] == [False, True]
+
+
 def test_later_rows_change_nothing_that_came_before(log, history):
     newcomers = log[-900:].assign(device=-1 - np.arange(900))
     longer = run(pd.concat([log[:-900], newcomers]))
