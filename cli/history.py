@@ -9,7 +9,7 @@ from fewbits.cli.output import print_json, print_text
 from fewbits.protocols.base.errors import InputError
 
 if TYPE_CHECKING:
-    from fewbits.lab.report.survey import History
+    from fewbits.lab.report.survey.history import History
 
 Last = Annotated[int | None, Option(metavar="N", min=1, help="Only the survey's latest N periods.")]
 Pool = Annotated[bool, Option("--pool", help="Make the survey's periods one, for narrower intervals.")]

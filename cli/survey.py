@@ -25,8 +25,8 @@ from fewbits.protocols.base.errors import InputError
 if TYPE_CHECKING:
     from fewbits.client.analyst import Analyst
     from fewbits.client.statuses import SurveyStatus
-    from fewbits.lab.report.survey import History
-    from fewbits.lab.report.survey_statement import Statement
+    from fewbits.lab.report.survey.history import History
+    from fewbits.lab.report.survey.statement import Statement
 
 Name = Annotated[str | None, Argument(metavar="[NAME]", help="A survey's name. Default: the newest survey.")]
 OnlyName = Annotated[str | None, Argument(metavar="[NAME]", help="A survey's name. Default: the only survey.")]

@@ -27,8 +27,8 @@ from fewbits.runtime.grpc_settings import backoff, bearer, in_chunks, open_chann
 from fewbits.runtime.progress import Progress
 
 if TYPE_CHECKING:
-    from fewbits.lab.report.survey import History
-    from fewbits.lab.report.survey_statement import Statement
+    from fewbits.lab.report.survey.history import History
+    from fewbits.lab.report.survey.statement import Statement
     from fewbits.protocols.study.request import Study
     from fewbits.protocols.survey.request import Survey
 
@@ -145,7 +145,7 @@ class Analyst:
 
     async def history(self, survey: str, last: int | None = None) -> "History":
         """The periods that have ended, or so many of the latest, with their alerts."""
-        from fewbits.lab.report.survey import History
+        from fewbits.lab.report.survey.history import History
         from fewbits.protocols.survey.history import HistoryData
 
         check_count("last", last)
@@ -156,7 +156,7 @@ class Analyst:
 
     async def statement(self, survey: str) -> "Statement":
         """What the survey collects, in plain words."""
-        from fewbits.lab.report.survey_statement import Statement
+        from fewbits.lab.report.survey.statement import Statement
         from fewbits.protocols.survey.resolved import ResolvedSurvey
 
         async with self._calling():

@@ -24,7 +24,7 @@ from fewbits.protocols.survey.request import Survey
 from fewbits.referee.engine import Engine
 
 if TYPE_CHECKING:
-    from fewbits.lab.report.survey_plan import SurveyPlan
+    from fewbits.lab.report.survey.plan import SurveyPlan
 
 _SIGMAS = 5  # About how far from their mean Gaussian values reach, and so the range that `run` would infer.
 _ANY_RANGE = 0.25, 0.75

@@ -27,7 +27,7 @@ from fewbits.runtime.broker import Broker
 from fewbits.runtime.progress import Progress
 
 if TYPE_CHECKING:
-    from fewbits.lab.report.survey import History
+    from fewbits.lab.report.survey.history import History
 
 LINKS = ("memory", "grpc", "mqtt")
 

@@ -13,8 +13,8 @@ import numpy as np
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from fewbits.protocols.naming import by_group, entry_label
 from fewbits.protocols.result import ResultData
-from fewbits.protocols.survey.series import by_group, entry_label
 from fewbits.referee.archive import Recent
 
 MOST_OF_A_RESULT, MOST_OF_A_QUESTION = 20, 100

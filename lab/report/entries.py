@@ -7,8 +7,8 @@ import numpy as np
 
 from fewbits.lab.report.task import task_of
 from fewbits.protocols.base.arrays import Array, Floats
+from fewbits.protocols.naming import quantile_words
 from fewbits.protocols.result import CrossTable, Figures, ResultData
-from fewbits.protocols.survey.series import quantile_words
 
 QUARTILES = 0.25, 0.5, 0.75
 

@@ -15,14 +15,15 @@ import numpy as np
 from fewbits.inputs.logs import Layout, held_columns, to_log
 from fewbits.inputs.surveys import read_survey_files
 from fewbits.lab.memory import run_in_memory
-from fewbits.lab.report.survey_plan import QuestionPlan, SurveyPlan
-from fewbits.lab.report.survey_statement import Statement
+from fewbits.lab.report.survey.plan import QuestionPlan, SurveyPlan
+from fewbits.lab.report.survey.statement import Statement
 from fewbits.lab.survey.play import fitted
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.choice import choose
 from fewbits.protocols.combine.pool import pool
+from fewbits.protocols.naming import are_shares
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
 from fewbits.protocols.spaces.categories import Categories, Pairs
@@ -30,7 +31,6 @@ from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.survey.request import Survey
 from fewbits.protocols.survey.resolved import ResolvedSurvey, resolve_survey
-from fewbits.protocols.survey.series import are_shares
 from fewbits.referee.engine import Engine
 
 _TRIALS, _LEAST_TRIALS = 28, 2

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewbits.inputs.logs import Active, Layout, Log, to_log
 from fewbits.inputs.surveys import read_survey_files
-from fewbits.lab.report.survey import History
+from fewbits.lab.report.survey.history import History
 from fewbits.lab.report.truth import SEEDED_NOTE, truth_notes
 from fewbits.lab.survey.play import fitted, play_in_memory
 from fewbits.lab.truth import with_truth

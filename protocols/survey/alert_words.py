@@ -6,10 +6,10 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from fewbits.protocols.base.text import counted
+from fewbits.protocols.naming import are_shares, entry_label, entry_words
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
 from fewbits.protocols.survey.history import Alert, Change
-from fewbits.protocols.survey.series import are_shares, entry_label, entry_words
 
 
 class Moved(NamedTuple):
@@ -25,10 +25,11 @@ class Moved(NamedTuple):
 
 def alert_of(question: str, start: str, latest: ResultData, moved: Sequence[Moved], window: int, untold: int) -> Alert:
     """`window` is how many periods showed the change, and `untold` how many more numbers moved."""
-    changes, clauses = [], []
+    changes, clauses, grouped = [], [], any(each.group is not None for each in moved)
     for group, result, place, before, after, stderr in moved:
         changes.append(Change(group, entry_label(result, place), *_possible(result, before, after), stderr))
-        clauses.append(_clause(changes[-1], result, place, latest.measured.group if latest.measured else None))
+        among = "overall, " if group is None else f"where {latest.measured and latest.measured.group} is {group}, "
+        clauses.append(among * grouped + _clause(changes[-1], result, place))
     text = f"over the last {window} periods, " * (window > 1) + "; ".join(clauses)
     more = f" {counted(untold, 'other figure')} moved too." * bool(untold)
     return Alert(question, start, f"{text[0].upper()}{text[1:]}.{more}", tuple(changes))
@@ -43,7 +44,7 @@ def _possible(result: ResultData, before: float, after: float) -> tuple[float, f
     return (before, after) if first == second else (first, second)
 
 
-def _clause(change: Change, result: ResultData, place: int, column: str | None) -> str:
+def _clause(change: Change, result: ResultData, place: int) -> str:
     scale, unit, step = (100, "%", " points") if are_shares(result) else (1, "", "")
     margin = -NormalDist().inv_cdf(result.alpha / 2) * change.stderr * scale
     digits = -math.floor(math.log10(margin / 2))  # One digit of the noise, or two where that would be a 1.
@@ -52,9 +53,8 @@ def _clause(change: Change, result: ResultData, place: int, column: str | None) 
         return f"{round(value, digits):z,.{max(digits, 0)}f}" if -10 < digits < 10 else f"{value:.4g}"
 
     before, after = (round(scale * value, digits) for value in (change.before, change.after))
-    among = "" if change.group is None else f"where {column} is {change.group}, "
     return (
-        f"{among}the {entry_words(result, place)} {'rose' if change.after > change.before else 'fell'} "
+        f"the {entry_words(result, place)} {'rose' if change.after > change.before else 'fell'} "
         f"from {figure(before)}{unit} to {figure(after)}{unit}, "
         f"by {figure(abs(after - before))}{step} (give or take {figure(margin)})"
     )

@@ -21,11 +21,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fewbits.protocols.base.arrays import Flags, Floats
+from fewbits.protocols.naming import are_shares, by_group, entry_label
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
 from fewbits.protocols.survey.alert_words import Moved, alert_of
-from fewbits.protocols.survey.history import Alert, Period
-from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label
+from fewbits.protocols.survey.history import Alert, Period, definition
 
 MEMORY = 40
 """The latest periods that bear on an alert."""

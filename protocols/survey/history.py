@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from fewbits.protocols.base.durations import iso_date
 from fewbits.protocols.base.errors import check_count
+from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import Response, ResultData
 from fewbits.protocols.survey.rota import Rota
 
@@ -119,3 +120,9 @@ class HistoryData:
             alerts=tuple(map(Alert.from_dict, plain["alerts"])),
             notes=tuple(plain.get("notes", ())),
         )
+
+
+def definition(result: ResultData) -> tuple[Any, ...]:
+    """Results that differ in this answer different questions, whatever their name. Epsilon and protocol may differ."""
+    found = find_task(result.task).answer == "top"
+    return result.task, result.columns, result.measured, result.q, None if found else list(result.labels or ())

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fewbits.lab.plan import plan as plan
     from fewbits.lab.replay import replay as replay
     from fewbits.lab.report.result import Result as Result
-    from fewbits.lab.report.survey import History as History
+    from fewbits.lab.report.survey.history import History as History
     from fewbits.lab.run import run as run
     from fewbits.lab.sweep.running import sweep as sweep
     from fewbits.protocols.base.errors import InputError as InputError
@@ -33,7 +33,7 @@ _HOMES = {
     "Analyst": "client.analyst",
     "Device": "client.device",
     "Fleet": "client.fleet",
-    "History": "lab.report.survey",
+    "History": "lab.report.survey.history",
     "InputError": "protocols.base.errors",
     "Outcome": "client.participation",
     "Result": "lab.report.result",

@@ -12,7 +12,7 @@ import pytest
 
 import fewbits
 from fewbits.cli.main import main
-from fewbits.lab.report.survey_statement import Statement
+from fewbits.lab.report.survey.statement import Statement
 from fewbits.lab.survey.play import Ledgers
 from fewbits.protocols.survey.resolved import resolve_survey
 

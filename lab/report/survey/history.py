@@ -12,13 +12,13 @@ from fewbits.lab.report.answers import interval_heading
 from fewbits.lab.report.frames import frame_of
 from fewbits.lab.report.layout import Facts, Parts, Printable, Row, Table, fitted, printable_encoding
 from fewbits.lab.report.result import Result
-from fewbits.lab.report.survey_series import Series, cells, date_words, plus_or_minus, series_of
+from fewbits.lab.report.survey.series import Series, cells, date_words, plus_or_minus, series_of
 from fewbits.lab.report.task import task_of
 from fewbits.protocols.base.durations import duration_words, parse_duration
 from fewbits.protocols.base.text import counted, for_a_spreadsheet
+from fewbits.protocols.naming import are_shares, by_group, entry_label
 from fewbits.protocols.result import Response, ResultData
 from fewbits.protocols.survey.history import HistoryData, Period
-from fewbits.protocols.survey.series import are_shares, by_group, entry_label
 
 if TYPE_CHECKING:
     import pandas
@@ -72,7 +72,7 @@ class History(Printable, HistoryData):
 
     def to_html(self, *, truth: bool = False) -> str:
         """One page that needs nothing else. True values come only if asked for."""
-        from fewbits.lab.report.survey_page import survey_page  # matplotlib is slow to import.
+        from fewbits.lab.report.survey.page import survey_page  # matplotlib is slow to import.
 
         return survey_page(self, truth=truth)
 

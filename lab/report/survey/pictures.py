@@ -11,10 +11,10 @@ from matplotlib.figure import Figure, SubFigure
 
 from fewbits.lab.report.answers import interval_heading
 from fewbits.lab.report.pictures import BLUE, DARK, ORANGE, for_a_browser, tidy
-from fewbits.lab.report.survey_series import Series
+from fewbits.lab.report.survey.series import Series
 from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.naming import are_shares
 from fewbits.protocols.survey.history import Alert, Period
-from fewbits.protocols.survey.series import are_shares
 
 _GROUP_COLOURS = BLUE, "#e08b00", "#2f8f5b", "#a2529c", "#6b6b6b"
 _BAND, _RED, _GREY = "#cfdff0", "#c62828", "#8794a6"

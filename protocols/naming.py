@@ -1,18 +1,10 @@
-"""How one question's results line up over time: which of them may be compared, and what their numbers are called."""
-
-from typing import Any
+"""What a result's numbers are called, in alerts, gauges and tables."""
 
 import numpy as np
 
 from fewbits.protocols.base.text import label_text
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
-
-
-def definition(result: ResultData) -> tuple[Any, ...]:
-    """Results that differ in this answer different questions, whatever their name. Epsilon and protocol may differ."""
-    found = find_task(result.task).answer == "top"
-    return result.task, result.columns, result.measured, result.q, None if found else list(result.labels or ())
 
 
 def by_group(result: ResultData) -> dict[str | None, ResultData]:

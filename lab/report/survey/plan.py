@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from fewbits.lab.report.layout import Facts, Parts, Printable, Row, Table
-from fewbits.lab.report.survey_series import plus_or_minus
-from fewbits.lab.report.survey_statement import times_words
+from fewbits.lab.report.survey.series import plus_or_minus
+from fewbits.lab.report.survey.statement import times_words
 from fewbits.protocols.base.durations import duration_words
 from fewbits.protocols.base.text import counted
-from fewbits.protocols.survey.series import quantile_words
+from fewbits.protocols.naming import quantile_words
 
 
 @dataclass(frozen=True)

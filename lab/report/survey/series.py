@@ -3,22 +3,23 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from fewbits.lab.report.answers import figure_format
+from fewbits.lab.report.entries import QUARTILES, quartiles
 from fewbits.lab.report.layout import printable_encoding
 from fewbits.lab.report.task import task_of
 from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.base.text import escape_controls
+from fewbits.protocols.naming import are_shares, by_group, entry_label, entry_words, quantile_words
 from fewbits.protocols.result import Response, ResultData
 from fewbits.protocols.spaces.categories import OTHER
-from fewbits.protocols.survey.history import Period
-from fewbits.protocols.survey.series import are_shares, by_group, definition, entry_label, entry_words, quantile_words
+from fewbits.protocols.survey.history import Period, definition
 
-_QUARTILES = 0.25, 0.5, 0.75
 _BY_CHANCE = 0.15
 
 
@@ -62,7 +63,7 @@ class Series:
         """The figures to show, and how many that leaves out. Of many, it takes the `wanted` labels and the largest."""
         kind, latest = task_of(self.latest).answer, self.latest
         if kind == "curve" and latest.cdf is not None:
-            return list(map(quantile_words, _QUARTILES)), 0
+            return list(map(quantile_words, QUARTILES)), 0
         sizes: dict[str, float] = {}
         if kind == "top":
             for result in self.results:
@@ -137,23 +138,12 @@ def figures(result: ResultData, names: Sequence[str] | None = None) -> dict[str,
     """A result's numbers by name. A density is followed by its quartiles, which its band bounds."""
     if result.estimate is None:
         return {}
-    if result.cdf is not None and task_of(result).answer == "curve":
-        grid = np.asarray(result.labels, float)
-        bounds = [_crossings(grid, cdf) for cdf in (result.cdf, result.cdf_high, result.cdf_low)]
-        return {
-            quantile_words(q): Figure(at, low, high, np.nan)
-            for q, at, low, high in zip(_QUARTILES, *bounds, strict=True)
-        }
-    size = np.size(result.estimate)
-    parts = [
-        np.full(size, np.nan) if (part := getattr(result, key)) is None else np.ravel(part) for key in Figure._fields
-    ]
-    named = ((figure_name(result, place), place) for place in range(size))
+    curve = result.cdf is not None and task_of(result).answer == "curve"
+    own = quartiles(result) if curve else result.figures()
+    name_of = (lambda place: quantile_words(QUARTILES[place])) if curve else partial(figure_name, result)
+    parts = own.estimate, own.low, own.high, np.full(len(own.estimate), np.nan) if own.truth is None else own.truth
+    named = ((name_of(place), place) for place in range(len(own.estimate)))
     return {name: Figure(*(float(part[at]) for part in parts)) for name, at in named if names is None or name in names}
-
-
-def _crossings(grid: Floats, cdf: Floats | None) -> list[float]:
-    return [np.nan] * len(_QUARTILES) if cdf is None else list(np.interp(_QUARTILES, cdf, grid).tolist())
 
 
 def cells(result: ResultData, table: Floats, sign: str = "±") -> list[list[str]]:

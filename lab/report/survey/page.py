@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from fewbits.lab.report import survey_pictures as pictures
 from fewbits.lab.report.answers import interval_heading
 from fewbits.lab.report.layout import Facts, Row, Table, fitted
 from fewbits.lab.report.markup import Sections, html_page, html_parts, html_picture
-from fewbits.lab.report.survey import History, overview_facts, subject
-from fewbits.lab.report.survey_series import Series, cells, series_of
+from fewbits.lab.report.survey import pictures
+from fewbits.lab.report.survey.history import History, overview_facts, subject
+from fewbits.lab.report.survey.series import Series, cells, series_of
 from fewbits.lab.report.truth import TRUTH_NOTE, without_truth
 from fewbits.protocols.base.durations import duration_words, parse_duration
 from fewbits.protocols.base.text import counted
-from fewbits.protocols.result import RAW_MARK, ResultData
+from fewbits.protocols.naming import by_group
+from fewbits.protocols.result import RAW_MARK
 from fewbits.protocols.survey.history import Alert, Period
-from fewbits.protocols.survey.series import by_group
 
 _PANELS, _GROUP_PANELS, _GROUP_LINES = 6, 4, 5
 _LEADING, _TABLE_ROWS, _GROUP_COLUMNS = 3, 15, 3
@@ -50,11 +49,8 @@ def survey_page(history: History, *, truth: bool = False) -> str:
 
 
 def _without_truth(period: Period) -> Period:
-    def bare(result: ResultData) -> ResultData:
-        groups: Any = result.groups and {name: without_truth(group) for name, group in result.groups.items()}
-        return replace(without_truth(result), groups=groups)
-
-    return replace(period, questions={name: result and bare(result) for name, result in period.questions.items()})
+    questions = {name: result and without_truth(result) for name, result in period.questions.items()}
+    return replace(period, questions=questions)
 
 
 def _stretch(history: History) -> int:
