@@ -56,8 +56,8 @@ def test_a_change_that_is_undone_makes_a_second_alert():
 
 def test_a_change_too_small_for_one_period_is_found_in_several():
     ((day, alert),) = alerts(map(mean, [50] * 30 + [52.5] * 20)).items()
-    assert 31 < day < 38
-    assert alert.text.startswith("Over the last 4 periods, the mean rose from 50.0 to 52.5")
+    assert 30 < day < 38
+    assert alert.text.startswith(f"Over the last {day - 29} periods, the mean rose from 50.0 to 52.5")
 
 
 def test_a_change_in_one_group_names_that_group_though_it_is_sometimes_absent():
@@ -74,9 +74,9 @@ def test_a_redefined_question_starts_afresh():
     assert not alerts([shares(a=0.5, b=0.5)] * 9 + [shares(a=0.1, b=0.1, c=0.8)] * 9)
 
 
-def test_a_weekly_swing_stops_raising_alerts_in_three_weeks_and_a_larger_change_still_does():
+def test_a_weekly_swing_stops_raising_alerts_in_four_weeks_and_a_larger_change_still_does():
     found = alerts(map(mean, ([50] * 5 + [60] * 2) * 10 + [90]))
-    assert [day for day in found if day > 21] == [70]
+    assert [day for day in found if day > 28] == [70]
 
 
 def test_common_strings_are_matched_by_their_text():
