@@ -112,7 +112,7 @@ def admit(db: Connection, token: str, credential: str, devices: int) -> Admitted
         (_hash(credential),),
     ).fetchone()
     if known and not known[3]:
-        return _grown(db, AdmittedParty(*known[:3]), devices)
+        return grown(db, AdmittedParty(*known[:3]), devices)
     held = known[2] if known else devices
     invite = _invite_with_room(db, token, held)
     if known:
@@ -124,10 +124,10 @@ def admit(db: Connection, token: str, credential: str, devices: int) -> Admitted
             raise AuthenticationError(f"this referee has reached its limit of {MAX_PARTIES:,} parties")
         db.execute("INSERT INTO parties VALUES (?, ?, ?, ?)", (party, _hash(credential), invite, devices))
     db.execute("UPDATE invites SET admitted = admitted + ? WHERE id = ?", (held, invite))
-    return _grown(db, AdmittedParty(party, invite, held), devices)
+    return grown(db, AdmittedParty(party, invite, held), devices)
 
 
-def _grown(db: Connection, party: AdmittedParty, devices: int) -> AdmittedParty:
+def grown(db: Connection, party: AdmittedParty, devices: int) -> AdmittedParty:
     """A gateway that has gained devices is admitted for as many of them as its invite has room for."""
     if devices <= party.devices:
         return party

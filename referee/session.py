@@ -17,8 +17,9 @@ from google.protobuf.message import DecodeError
 
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.protocols.base.errors import MalformedError
+from fewbits.protocols.base.limits import MAX_USERS
 from fewbits.referee import store
-from fewbits.referee.admission import AdmittedParty
+from fewbits.referee.admission import AdmittedParty, grown
 from fewbits.referee.referee import Referee
 from fewbits.referee.running import RunningStudy
 from fewbits.referee.traffic import ConnectionUsage
@@ -204,6 +205,9 @@ class Session:
                 return await self._send(_down(study, tickets=wire.Tickets()))
             running.told_to_upgrade.add(self.party.id)
             return self._turn_away_when_idle(running)
+        if running.record.until is not None and 1 < self.party.devices < enrol.devices <= MAX_USERS:
+            # A gateway whose rows come and go may bring a timed study more devices than it has ever had at once.
+            self.party = await self._referee.database.transact(lambda db: grown(db, self.party, enrol.devices))
         # Devices that hold tickets are counted by what they do with them, and no device is counted twice.
         counts = {"ready": min(enrol.devices, self.party.devices)}
         left = self.party.devices - max(counts["ready"], running.dealer.tickets.held_by(self.party.id))

@@ -32,7 +32,7 @@ async def test_all_who_answer_are_counted_however_many_were_expected(dated, user
 
 async def test_a_gateway_adds_the_rows_that_it_gains_each_with_its_own_value(dated):
     study = await dated.analyst.open(census(2, domain=8, duration="1h"))
-    for ids in [5], [3, 4], [1, 3, 5], [1, 2, 3, 4, 5, 6]:
+    for ids in [5], [3, 4], [1, 3, 5], [1, 2, 4, 6]:
         columns = {"id": ids, "x": ids}
         await Fleet(dated.invite, dated.folder / "ids", columns, id_column="id", allow_exact=True).run(drain=True)
     await dated.analyst.close(study)
