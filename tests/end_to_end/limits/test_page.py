@@ -50,6 +50,7 @@ FIGURES = {
     "connections": [files._SPARE_FILES],
     "enrolment": [admission.MAX_PARTIES],
     "open studies": [grpc_settings.MAX_OPEN_STUDIES],
+    "questions of all open surveys": [limits.MAX_QUESTIONS],
     "a study as it is sent": [grpc_settings.MAX_STUDY_BYTES],
     "a column's name": [grpc_settings.MAX_COLUMN_CHARACTERS],
     "processes of a gateway or a run": [MAX_PROCESSES],
