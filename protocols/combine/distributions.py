@@ -8,23 +8,32 @@ devices only if the studies agree. Where they do not, all that is known is that 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from fewbits.protocols.base.arrays import Floats
+from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.combine.grids import cdf_of, on_one_grid
 from fewbits.protocols.result import ResultData
+from fewbits.protocols.stats.distribution.answers import answer_from_tallies
 from fewbits.protocols.stats.readings import Lumps
 
 _AVERAGED = (
     "This is an average of the results, since their counts cannot be added: they are of a protocol that keeps none, "
-    "or differ in bits, epsilon or range. It is less accurate than one study of all the devices."
+    "or differ in bits or epsilon. It is less accurate than one study of all the devices."
 )
 
 
 def pooled_distribution(results: Sequence[ResultData], weights: Floats, facts: ResultData) -> ResultData:
     """`facts` is the pooled result, but for its answer."""
+    if all(result.tallies for result in results) and facts.measured and facts.measured.range:
+        tallies = [tally for result in results for tally in result.tallies or ()]
+        with suppress(InputError):
+            answer = answer_from_tallies(tallies, bounds=facts.measured.range, q=facts.q, alpha=facts.alpha)
+            skipped = facts.skipped if answer.skipped is None else answer.skipped
+            return replace(facts, **vars(answer) | {"skipped": skipped, "notes": facts.notes + answer.notes})
     facts = replace(facts, notes=(*facts.notes, _AVERAGED))
     return (_average_density if facts.q is None else _average_quantiles)(results, weights, facts)
 

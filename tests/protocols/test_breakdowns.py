@@ -13,7 +13,7 @@ from fewbits.protocols.channels.channel import Channel
 from fewbits.protocols.channels.linear_hash import LinearHash
 
 NUMBERS = {"range": (0, 10)}
-TASKS = [{"domain": 10}, *({"task": task, **NUMBERS} for task in ("mean", "quantile"))]
+TASKS = [{"domain": 10}, *({"task": task, **NUMBERS} for task in ("mean", "quantile", "density"))]
 
 
 @pytest.mark.parametrize("keys", TASKS)

@@ -29,6 +29,7 @@ def through_json(result):
         ("histogram, rare, epsilon 8", 15),
         ("cross-table, rare, epsilon 8", 6),
         ("mean, tiny with missing values, epsilon 2", 15),
+        ("quantile, tied, epsilon 4", 2),
     ],
 )
 def test_intervals_cover_and_the_level_holds(name, trials):
@@ -49,6 +50,8 @@ def test_intervals_cover_and_the_level_holds(name, trials):
         {"column": ["x", "y"], "domain": 10},
         {"column": "x", **MEAN},
         {"column": ["x", "y"], **MEAN},
+        {"column": "x", "task": "quantile", "q": [0.25, 0.75], "range": (0, 10)},
+        {"column": "x", "task": "density", "range": (0, 10)},
     ],
 )
 def test_a_shift_is_found_and_a_pool_narrows_also_from_json(keys):
