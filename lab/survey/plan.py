@@ -17,7 +17,7 @@ from fewbits.inputs.surveys import read_survey_files
 from fewbits.lab.memory import run_in_memory
 from fewbits.lab.report.survey.plan import QuestionPlan, SurveyPlan
 from fewbits.lab.report.survey.statement import Statement
-from fewbits.lab.survey.play import fitted
+from fewbits.lab.survey.play import fitted, from_places
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.errors import InputError
@@ -26,18 +26,19 @@ from fewbits.protocols.combine.pool import pool
 from fewbits.protocols.naming import are_shares
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
-from fewbits.protocols.spaces.categories import Categories, Pairs
+from fewbits.protocols.spaces.categories import Categories, Pairs, parts_of
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.survey.request import Survey
 from fewbits.protocols.survey.resolved import ResolvedSurvey, resolve_survey
 from fewbits.referee.engine import Engine
 
-_TRIALS, _LEAST_TRIALS = 28, 2
+_POOLED, _QUANTILE_BLOCKS, _LEAST_TRIALS = 28, 4, 2
 _MOST_ANSWERS = 100_000  # In one trial. Beyond that, the protocol's own prediction gives the ratio.
 _WORK = 2_000_000  # The values and categories that a question's trials may handle in all.
 _FEW = 30
 
+Margin = tuple[float, ...] | None
 Draw = Callable[[int, np.random.Generator], Array]
 """So many fitted values."""
 
@@ -49,7 +50,7 @@ def plan_survey(survey: Survey, data: Any, layout: Layout) -> SurveyPlan:
         raise InputError("the id and time columns are those of a pilot; give the log as data, or remove them")
     if any(layout):
         log = to_log(survey, data, *layout)
-        survey, pilot = survey.replace(users=survey.users or log.usual_devices), log.latest(_TRIALS)
+        survey, pilot = survey.replace(users=survey.users or log.usual_devices), log.latest(_POOLED)
     elif data is not None:
         pilot = held_columns(survey, data)
     resolved = resolve_survey(survey)
@@ -75,15 +76,14 @@ def plan_survey(survey: Survey, data: Any, layout: Layout) -> SurveyPlan:
 def _question(survey: ResolvedSurvey, name: str, pilot: Mapping[str, Column] | None) -> QuestionPlan:
     study = survey.questions[name]
     draw = partial(_even, study) if pilot is None else partial(_resampled, fitted(study, pilot, 0))
-    example, margin, pooled = _margins(survey, study, draw)
-    worst = None
-    if (
-        pilot is None
-        and find_task(study.task).answer != "curve"
-        and example.q is None
-        and isinstance(study.space, Categories | Numbers)
-    ):
-        worst = _margins(survey, study, partial(_two_values, study), largest=True)[1]
+    # A quantile's interval varies so much that one pooled trial would say little.
+    quantile = "q" in find_task(study.task).keys
+    trials = _trials(study, draw, _POOLED * (_QUANTILE_BLOCKS if quantile else 1))
+    block, example = min(survey.stretch, _POOLED, len(trials)), trials[0]
+    pools = [pool(trials[stop - block : stop]) for stop in range(block, len(trials) + 1, block)]
+    margin, worst = _margin(study, trials, study.users), None
+    if pilot is None and example.cdf is None and not quantile and isinstance(study.space, Categories | Numbers):
+        worst = _margin(study, _trials(study, partial(_two_values, study), _POOLED), study.users, largest=True)
     return QuestionPlan(
         task=study.task,
         protocol=example.protocol,
@@ -95,32 +95,30 @@ def _question(survey: ResolvedSurvey, name: str, pilot: Mapping[str, Column] | N
         q=study.quantiles if example.q is not None else None,
         group=study.public_column,
         margin=margin,
-        pooled_margin=pooled,
+        pooled_margin=_margin(study, pools[:_POOLED], survey.stretch * survey.expected),
         worst_margin=max(worst[0], *margin) if worst and margin else None,
     )
 
 
-def _margins(
-    survey: ResolvedSurvey, study: Resolved, draw: Draw, largest: bool = False
-) -> tuple[ResultData, tuple[float, ...] | None, tuple[float, ...] | None]:
-    """One trial's result, and the margins for a period and pooled. They are None where nothing was found."""
+def _trials(study: Resolved, draw: Draw, wanted: int) -> list[ResultData]:
+    """As many as are wanted and quick. A large study is tried on fewer devices."""
     protocol, columns = choose(study), len(study.columns)
-    tried = study.with_users(min(study.users, max(min(_MOST_ANSWERS, _WORK // columns), 1)))
-    tried = replace(tried, group=None, public_column=None)
+    users = min(study.users, _MOST_ANSWERS, max(_WORK // _LEAST_TRIALS // columns, 1))
+    tried = replace(study, users=users, group=None, public_column=None)
     size = study.size if isinstance(study.space, Categories) else columns
-    trials = min(max(_WORK // (tried.users * columns + size), _LEAST_TRIALS), _TRIALS)
+    count = min(max(_WORK // (users * columns + size), _LEAST_TRIALS), wanted)
     rng = np.random.default_rng(0)
-    results = [run_in_memory(Engine(tried, protocol, seed), draw(tried.users, rng), seed) for seed in range(trials)]
+    return [run_in_memory(Engine(tried, protocol, seed), draw(users, rng), seed) for seed in range(count)]
+
+
+def _margin(study: Resolved, results: list[ResultData], answers: float, largest: bool = False) -> Margin:
+    """For so many answers, from results that may have fewer. None where they found nothing."""
     if not (widths := [width for result in results if (width := _half_widths(result, largest)) is not None]):
-        return results[0], None, None
-    scale = protocol.predict(study) / (protocol.predict(tried) or 1) if tried.users < study.users else 1
-    margin = scale * np.mean(widths, axis=0)
-    # Pooling all of a long stretch would be slow, and past a few periods its margin falls as their square root.
-    some = results[: survey.stretch]
-    answers = survey.stretch * survey.expected / (len(some) * study.users)
-    together = _half_widths(pool(some), largest) if len(some) > 1 and not largest else margin / scale
-    pooled = None if together is None else tuple((scale * together / math.sqrt(max(answers, 1 / len(some)))).tolist())
-    return results[0], tuple(margin.tolist()), pooled
+        return None
+    protocol, sizes = choose(study), (max(round(answers), 1), results[0].users)
+    wanted, tried = (protocol.predict(study.with_users(users)) for users in sizes)
+    scale = wanted / tried if 0 < tried < math.inf else math.sqrt(sizes[1] / sizes[0])
+    return tuple((scale * np.mean(widths, axis=0)).tolist())
 
 
 def _half_widths(result: ResultData, largest: bool) -> Array | None:
@@ -144,10 +142,8 @@ def _resampled(values: Array, count: int, rng: np.random.Generator) -> Array:
 def _even(study: Resolved, count: int, rng: np.random.Generator) -> Array:
     """Values spread evenly over the categories or the range, as far as the family allows."""
     space = study.space
-    if isinstance(space, Categories):
-        return rng.integers(space.listed, size=count)
-    if isinstance(space, Pairs):
-        return rng.integers([space.first.listed, space.second.listed], size=(count, 2))
+    if isinstance(space, Categories | Pairs):
+        return from_places(space, [rng.integers(part.listed, size=count) for part in parts_of(space)])
     if not isinstance(space, Numbers):
         return space.synthetic(count, rng)
     if study.family == "bernoulli":

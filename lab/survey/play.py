@@ -1,7 +1,7 @@
 """Play a survey's periods with no network: the rota, the ledger's rule, and the engine for each question."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from fewbits.protocols.channels.response import budget_units
 from fewbits.protocols.choice import choose
 from fewbits.protocols.protocol import Protocol
 from fewbits.protocols.result import Response, ResultData
-from fewbits.protocols.spaces.categories import UNLISTED, Categories, labelled_groups
+from fewbits.protocols.spaces.categories import UNLISTED, Categories, Crossed, Pairs, labelled_groups, parts_of
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.survey.history import Period
 from fewbits.protocols.survey.resolved import ResolvedSurvey
@@ -82,7 +82,17 @@ def answer(
 def fitted(study: Resolved, columns: Mapping[str, Column], seed: int | None) -> Array:
     """As devices fit their values. Without (other), an unlisted one is drawn at random, and a seed must repeat that."""
     space, held = study.space, [columns[name] for name in study.columns]
-    if seed is None or not isinstance(space, Categories) or space.other:
+    if seed is None or study.other or not isinstance(space, Categories | Pairs):
         return space.fit(*held)
-    places = space.locate(*held)
-    return np.where(places == UNLISTED, space.stand_in(SeededRandomness(seed, 0, np.arange(len(places)))), places)
+    randomness = SeededRandomness(seed, 0, np.arange(len(held[0])))
+    located = [
+        (part.locate(column), part.stand_in(randomness)) for part, column in zip(parts_of(space), held, strict=True)
+    ]
+    return from_places(space, [np.where(places == UNLISTED, drawn, places) for places, drawn in located])
+
+
+def from_places(space: Categories | Pairs, places: Sequence[Array]) -> Array:
+    """Fitted values, from each column's places among its categories."""
+    if isinstance(space, Crossed):
+        return space.cells(*places)
+    return places[0] if len(places) == 1 else np.stack(places, axis=1)

@@ -68,6 +68,8 @@ class SurveyPlan(Printable):
         worst = any(each.worst_margin for each in questions)
         header = ["epsilon", "one period", *["at worst"] * worst, counted(self.pooled_periods, "period")]
         rows = [row for name, question in self.questions.items() for row in _rows(name, question, worst)]
+        if self.pooled_periods == 1:
+            header, rows = header[:-1], [Row(row.label, row.figures[:-1]) for row in rows]
         return [[("Plan", asked), ("Rota", rota), ("Cost", cost)], Table(Row("question", header), rows), self._notes()]
 
     def _notes(self) -> Facts:

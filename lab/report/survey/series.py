@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -140,9 +139,10 @@ def figures(result: ResultData, names: Sequence[str] | None = None) -> dict[str,
         return {}
     curve = result.cdf is not None and task_of(result).answer == "curve"
     own = quartiles(result) if curve else result.figures()
-    name_of = (lambda place: quantile_words(QUARTILES[place])) if curve else partial(figure_name, result)
     parts = own.estimate, own.low, own.high, np.full(len(own.estimate), np.nan) if own.truth is None else own.truth
-    named = ((name_of(place), place) for place in range(len(own.estimate)))
+    named = (
+        (quantile_words(QUARTILES[at]) if curve else figure_name(result, at), at) for at in range(len(own.estimate))
+    )
     return {name: Figure(*(float(part[at]) for part in parts)) for name, at in named if names is None or name in names}
 
 

@@ -99,6 +99,28 @@ def test_missing_numbers_are_counted_in_a_note_that_a_page_leaves_out(log, histo
     assert [words in bare.to_html(truth=truth) for truth in (False, True)] == [False, True]
 
 
+def test_every_kind_of_question_is_planned_and_played_with_a_handful_of_devices(log):
+    numbers = {"column": "load", "range": [0, 10], "group": "arm"}
+    questions = {
+        "cross": {"column": ["os", "arm"], "domain": [["linux"], ["a", "b"]], "other": False},
+        "curve": {"task": "density", **numbers},
+        "levels": {"task": "quantile", "q": [0.5, 0.9], **numbers},
+        "top": {"task": "heavy-hitters", "column": "os", "length": 5},
+    }
+    survey, few = SURVEY.replace(users=20, question=questions), log[log["device"] < 20]
+    history = run(few, survey)
+    assert history == run(few, survey)
+    assert all(history.pooled().periods[0].questions.values())
+    assert set(history.to_frame()["question"]) == set(questions)
+    assert all(words in str(history) for words in ("linux / a", "median", "90th percentile"))
+    assert "finds none" in str(fewbits.plan(survey.replace(question={"top": questions["top"]})))
+
+
+def test_a_seeded_run_over_grpc_gives_the_same_history(log):
+    few = log[log["device"] < 60]
+    assert run(few, via="grpc") == run(few)
+
+
 def test_later_rows_change_nothing_that_came_before(log, history):
     newcomers = log[-900:].assign(device=-1 - np.arange(900))
     longer = run(pd.concat([log[:-900], newcomers]))
