@@ -37,7 +37,7 @@ def entry_words(result: ResultData, place: int) -> str:
         return quantile_words(float(np.ravel(result.q)[place]))
     if label is None:
         return task.quantity
-    return f"{task.quantity} {'near' if task.answer == 'curve' else 'of'} {label}"
+    return f"{task.quantity} near {float(label):.4g}" if task.answer == "curve" else f"{task.quantity} of {label}"
 
 
 def quantile_words(level: float) -> str:

@@ -79,7 +79,8 @@ def _question(survey: ResolvedSurvey, name: str, pilot: Mapping[str, Column] | N
     # A quantile's interval varies so much that one pooled trial would say little.
     quantile = "q" in find_task(study.task).keys
     trials = _trials(study, draw, _POOLED * (_QUANTILE_BLOCKS if quantile else 1))
-    block, example = min(survey.stretch, _POOLED, len(trials)), trials[0]
+    answers, example = survey.stretch * survey.expected, trials[0]
+    block = min(survey.stretch, _POOLED, len(trials), max(round(answers), 1))
     pools = [pool(trials[stop - block : stop]) for stop in range(block, len(trials) + 1, block)]
     margin, worst = _margin(study, trials, study.users), None
     if pilot is None and example.cdf is None and not quantile and isinstance(study.space, Categories | Numbers):
@@ -95,7 +96,7 @@ def _question(survey: ResolvedSurvey, name: str, pilot: Mapping[str, Column] | N
         q=study.quantiles if example.q is not None else None,
         group=study.public_column,
         margin=margin,
-        pooled_margin=_margin(study, pools[:_POOLED], survey.stretch * survey.expected),
+        pooled_margin=_margin(study, pools[:_POOLED], answers),
         worst_margin=max(worst[0], *margin) if worst and margin else None,
     )
 

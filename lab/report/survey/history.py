@@ -10,13 +10,13 @@ import numpy as np
 
 from fewbits.lab.report.answers import interval_heading
 from fewbits.lab.report.frames import frame_of
-from fewbits.lab.report.layout import Facts, Parts, Printable, Row, Table, fitted, printable_encoding
+from fewbits.lab.report.layout import WIDTH, Facts, Parts, Printable, Row, Table, fitted, printable_encoding
 from fewbits.lab.report.result import Result
 from fewbits.lab.report.survey.series import Series, cells, date_words, plus_or_minus, series_of
 from fewbits.lab.report.task import task_of
 from fewbits.protocols.base.durations import duration_words, parse_duration
 from fewbits.protocols.base.text import counted, for_a_spreadsheet
-from fewbits.protocols.naming import are_shares, by_group, entry_label
+from fewbits.protocols.naming import by_group, entry_label
 from fewbits.protocols.result import Response, ResultData
 from fewbits.protocols.survey.history import HistoryData, Period
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 COLUMNS = ("start", "end", "question", "group", "label", "estimate", "low", "high", "stderr", "users", "asked", "alert")
 
 _ROWS, _ALERTS, _GROUPS = 14, 10, 8
-_HEADING_CELLS = 16
+_MOST_FIGURES, _HEADING_CELLS, _GROUP_CELLS = 5, 16, 24
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -130,30 +130,38 @@ class History(Printable, HistoryData):
         return [*parts, (alerts or [("Alerts", "none")]) + notes]
 
     def _question_parts(self, versions: list[Series]) -> Parts:
-        series, result = replace(versions[-1], periods=versions[-1].periods[-self._rows :]), versions[-1].latest
-        names, more = versions[-1].names(4 if are_shares(result) else 2)
-        words = f"{series.question}: {subject(result)}, with {interval_heading(result.alpha)}s"
+        """With as many figures as fit in the width."""
+        series = versions[-1]
+        for most in range(_MOST_FIGURES, 0, -1):
+            names, more = series.names(most)
+            table = self._table(series, names)
+            columns = zip(*([row.label, *row.figures] for row in (table.header, *table.rows)), strict=True)
+            if sum(max(map(len, column)) + 2 for column in columns) <= WIDTH:
+                break
+        words = f"{series.question}: {subject(series.latest)}, with {interval_heading(series.latest.alpha)}s"
         if more:
             words += f"; {counted(more, 'more figure')} in --csv and --json"
         if len(versions) > 1:
-            words += (
-                f". It was redefined on {self.date(versions[-1].periods[0].start)}, and earlier periods are left out"
-            )
-        latest, groups = replace(series, periods=series.periods[-1:]), versions[-1].groups[:_GROUPS]
-        table = np.concatenate([series.table(names), *(latest.table(names, group) for group in groups)])
+            words += f". It was redefined on {self.date(series.periods[0].start)}, and earlier periods are left out"
+        return [[("Question", words)], table]
+
+    def _table(self, series: Series, names: list[str]) -> Table:
+        """A row for each period, and then one for each group of the last."""
+        example, series = series.latest, replace(series, periods=series.periods[-self._rows :])
         results = [period.questions[series.question] for period in series.periods]
+        last = replace(series, periods=series.periods[-1:])
+        groups, column = last.groups[:_GROUPS], example.measured and example.measured.group
         results += map((by_group(results[-1]) if results[-1] else {}).get, groups)
-        column = result.measured and result.measured.group
-        labels = [
-            *(self.date(period.start) for period in series.periods),
-            *(f"  {column} = {group}" for group in groups),
-        ]
+        labels = [self.date(period.start) for period in series.periods]
+        labels += [fitted(f"  {column} = {group}", _GROUP_CELLS) for group in groups]
+        table = np.concatenate([series.table(names), *(last.table(names, group) for group in groups)])
         rows = [
             Row(label, [f"{own.users if own else 0:,}", *figures])
-            for label, own, figures in zip(labels, results, cells(result, table, plus_or_minus()), strict=True)
+            for label, own, figures in zip(labels, results, cells(example, table, plus_or_minus()), strict=True)
         ]
-        header = Row("from", ["answers", *(fitted(name, _HEADING_CELLS, printable_encoding()) for name in names)])
-        return [[("Question", words)], Table(header, rows)]
+        return Table(
+            Row("from", ["answers", *(fitted(name, _HEADING_CELLS, printable_encoding()) for name in names)]), rows
+        )
 
 
 def overview_facts(history: History) -> Facts:

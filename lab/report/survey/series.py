@@ -61,8 +61,9 @@ class Series:
     def names(self, most: int, wanted: Sequence[str | None] = ()) -> tuple[list[str], int]:
         """The figures to show, and how many that leaves out. Of many, it takes the `wanted` labels and the largest."""
         kind, latest = task_of(self.latest).answer, self.latest
-        if kind == "curve" and latest.cdf is not None:
-            return list(map(quantile_words, QUARTILES)), 0
+        if latest.q is not None or (kind == "curve" and latest.cdf is not None):
+            quantiles = list(figures(latest))  # None matters more for being larger.
+            return quantiles[:most], max(len(quantiles) - most, 0)
         sizes: dict[str, float] = {}
         if kind == "top":
             for result in self.results:

@@ -67,6 +67,7 @@ class Statement(Printable):
         )
         privacy = (
             "A device adds random noise to each answer before it leaves, and the value itself stays on the device. "
+            "Where a gateway speaks for a device, the gateway sees its values and adds the noise. "
             f"One answer costs at most epsilon {dearest:g}: whatever is sent is at most {_odds(dearest)} times "
             "as likely from one value as from any other."
         )

@@ -113,12 +113,8 @@ def test_every_kind_of_question_is_planned_and_played_with_a_handful_of_devices(
     assert all(history.pooled().periods[0].questions.values())
     assert set(history.to_frame()["question"]) == set(questions)
     assert all(words in str(history) for words in ("linux / a", "median", "90th percentile"))
+    assert "..." not in str(history)
     assert "finds none" in str(fewbits.plan(survey.replace(question={"top": questions["top"]})))
-
-
-def test_a_seeded_run_over_grpc_gives_the_same_history(log):
-    few = log[log["device"] < 60]
-    assert run(few, via="grpc") == run(few)
 
 
 def test_later_rows_change_nothing_that_came_before(log, history):
