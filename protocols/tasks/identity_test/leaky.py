@@ -161,7 +161,9 @@ def _following_distance(study: Resolved) -> float:
     seen = users * leak / study.size * (STAGES - 1) / (2 * STAGES)
     worth = 2 / math.pi + (1 - 2 / math.pi) / (1 + 4 * seen)
     score = needed_score(study.alpha) * (_FOLLOWING_FACTOR + study.size**-_FOLLOWING_POWER)
-    return math.sqrt(score / (4 * math.sqrt(users * (1 - leak) * seen * worth)))
+    distance = math.sqrt(score / (4 * math.sqrt(users * (1 - leak) * seen * worth)))
+    # Past 1/2 an alternative piles up on a few categories. Repeated leaks show that best, and this test ignores them.
+    return distance if distance <= 0.5 else max(distance, _leaks_distance(study))
 
 
 PRIVATE = under_leaks(

@@ -9,8 +9,8 @@ is zero, whatever share of the devices is in no cell. Undoing the channel estima
 is the square of their D over its variance, summed over the views. That variance allows for the error in the margins,
 and is taken at the messages' law under the fitted null.
 
-Where every count is large, the statistic is chi-square on one freedom for each view, or smaller. Elsewhere its law is also
-simulated from the fitted null. Each way errs somewhere with few answers, so the larger p-value is taken.
+Where every count is large, the statistic is chi-square on one freedom for each view, or smaller. Elsewhere its law is
+also simulated from the fitted null. Each way errs somewhere with few answers, so the larger p-value is taken.
 """
 
 import math

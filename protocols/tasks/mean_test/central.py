@@ -13,7 +13,7 @@ from scipy.special import chdtrc, logsumexp, ndtri, stdtr
 
 from fewbits.protocols.kit import Answer, Cells, Channel, Chosen, Coins, Floats, Resolved, Round, Rounds, baseline
 from fewbits.protocols.stats import monte_carlo
-from fewbits.protocols.stats.power import needed_signal
+from fewbits.protocols.stats.power import POWER, needed_signal
 from fewbits.protocols.tasks.mean import requires
 from fewbits.protocols.tasks.mean.central import round_for_each_entry
 from fewbits.protocols.tasks.mean.estimates import value_range
@@ -53,7 +53,7 @@ def _summary(study: Resolved, mean: float, shifts: Floats, reach: float) -> floa
         return int(np.count_nonzero(mean + shifts > sum(value_range(study)) / 2))
     if study.family == "bounded":
         low, high = value_range(study)
-        fractions = _BOLDEST / 2.0 ** np.arange(math.ceil(math.log(study.users + 1, 4)))
+        fractions = _BOLDEST / 2.0 ** np.arange(_stakes(study))
         # A loss is at most the way from the reference to the far end, and one step of rounding.
         losses = np.array([mean - low, mean - high]) + np.array([reach, -reach]) / _HALF_STEPS
         wealths = [np.log1p(stake * shifts).sum() for stake in np.outer(fractions, 1 / losses).flat]
@@ -69,8 +69,24 @@ def _summary(study: Resolved, mean: float, shifts: Floats, reach: float) -> floa
 def predicted_distance(study: Resolved) -> float:
     if study.family == "bernoulli":
         monte_carlo.require_reachable(study)
-    signal = needed_signal(len(study.columns), study.alpha, random=False)
+    size = len(study.columns)
+    signal = _signal_for_bets(study) if study.family == "bounded" else needed_signal(size, study.alpha, random=False)
     return signs.spread(study) * math.sqrt(signal / study.users)
+
+
+def _stakes(study: Resolved) -> int:
+    """How many are bet on each side of each entry. Each is half the last."""
+    return math.ceil(math.log(study.users + 1, 4))
+
+
+def _signal_for_bets(study: Resolved) -> float:
+    """An entry whose score is z earns its best stake about exp(z^2 / 2), and the stakes beside that a little more.
+
+    That must outweigh all the other gamblers. A shift lies in one entry or, at the other extreme, evenly in all.
+    """
+    size = len(study.columns)
+    score = math.sqrt(2 * math.log(2 * _stakes(study) * size / study.alpha))
+    return float(max((score + ndtri(1 - (1 - POWER) ** (1 / shifted))) ** 2 * shifted for shifted in (1, size)))
 
 
 CENTRAL = baseline(
