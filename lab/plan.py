@@ -112,7 +112,8 @@ def _live_users(study: Study, resolved: Resolved, pilot: Dataset | None, goal: f
     forecast = None
     if pilot:  # (other) comes last, so its values fit the live study as they are.
         forecast = find_task(study.task).pilot_forecast(replace(pilot, study=live.with_users(resolved.users)), _trial)
-    return users_for(live, goal, forecast, users)
+    needed = users_for(live, goal, forecast, users)
+    return max(needed, users) if forecast else needed  # A pilot's forecast may be simulated, and so lower by chance.
 
 
 def _with_goal(study: Study, offered: dict[str, Any]) -> tuple[Study, float | None]:

@@ -46,7 +46,8 @@ _MOST_SLOW = 0.75  # The share of the users that the slow dials may take.
 # Missing values weaken a dial, the more so the more noise there is. So where they may occur, the slow dials also take
 # the first share of the users times 1 - keep, or at least the second, until nine values in ten could be missing.
 _SPARE_SLOW, _LEAST_SPARE, _MOST_SPARE = 0.15, 0.06, 100
-_KEPT_CELLS, _FINEST_CELLS = 16, 64
+_SPARE_FOR_GROUPS = 0.2  # Likewise where each group is read by itself, until one of 1% of the users could be.
+_KEPT_CELLS, _FINEST_CELLS = 16, 64  # In a search for the best fit: at each step, and in a turn of the finest dial.
 _QUESTIONS = 32  # For each slow dial. Users are shared out by repeating questions, and a prompt lists them all.
 
 
@@ -105,9 +106,9 @@ class Dials:
         affordable = min(int(answers / 2) // _STRATA, min(heard // _STRATA, _MOST_QUESTIONS) // self.size)
         total = max(self.slow + 1, min(_QUESTIONS * self.slow, affordable))
         needed, most = total * self.clear_answers / answers, total / max(self.slow, 1)
-        if self.packing.keep_variance:
-            spare = max(_SPARE_SLOW * (1 - self.packing.keep), _LEAST_SPARE)
-            needed = max(needed, int(min(_MOST_SPARE * needed, spare * most)))
+        spare = max(_SPARE_SLOW * (1 - self.packing.keep), _LEAST_SPARE) if self.packing.keep_variance else 0
+        spare = max(spare, _SPARE_FOR_GROUPS if self.study.group else 0)
+        needed = max(needed, int(min(_MOST_SPARE * needed, spare * most)))
         each = min(math.ceil(needed), int(_MOST_SLOW * total / max(self.slow, 1)))
         return np.append(np.full(self.slow, max(each, 1)), total - self.slow * max(each, 1))
 
@@ -132,9 +133,13 @@ class Dials:
         repeats = self.repeats(users)
         answers = users * self.packing.kept * self.pack(users) / self.size * repeats / repeats.sum()
         # With little noise and many cells, a slow dial's answers lie close together, and not all round the circle.
-        spread = 1 - self.packing.keep * np.sinc(2 / self.packing.cells) * math.exp(-2 / _GEAR**2)
+        keep, together = self.packing.keep, np.sinc(2 / self.packing.cells)
+        spread = 1 - keep * together * math.exp(-2 / _GEAR**2)
+        if answers[0] >= _STRATA:  # Strata then cancel at least half of what rounding adds.
+            spread -= keep**2 * (1 - together) / 2
         signal = _CLEAR * math.sqrt(answers[0] / (self.clear_answers * spread))
-        misread = max(0, 2 * ndtr(-signal * math.sin(math.pi / _GEAR)) - NEVER)
+        gear = max(self.periods[0] / self.periods[min(self.slow, 1)], 2)
+        misread = max(0, 2 * ndtr(-signal * math.sin(math.pi / gear)) - NEVER)
         finest = (self.study.sigma or 1) ** 2 * self.variance / answers[-1]
         clarity = self.periods[-1] / (math.tau * math.sqrt(finest))  # A faint pointer's angle errs more than its tip.
         # A mean at one end of the range is taken for the other end if the slowest dial errs by half its spare turn.

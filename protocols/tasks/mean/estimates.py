@@ -37,17 +37,10 @@ class Estimates(NamedTuple):
         """With a shrunk estimate in place of this one, and intervals that are widened to hold it."""
         return Estimates(estimate, *widen_to_hold(estimate, self.low, self.high))
 
-    @property
-    def reach(self) -> Floats:
-        """The longer side of each interval."""
-        return np.maximum(self.estimate - self.low, self.high - self.estimate)
-
     def implied_stderr(self, study: Resolved) -> Floats:
-        """The standard error whose normal interval would just hold this one. It stops at the ends of the range."""
-        least, most = study.bounds
-        guess = (self.reach > most - least) | self.far_outside(least, most)
-        reach = np.where(guess, self.within(least, most).reach, self.reach)
-        return reach / -float(ndtri(study.alpha / 2))
+        """The standard error whose normal interval would just hold this one, once it is moved into the range."""
+        estimate, low, high = self.within(*study.bounds)
+        return np.maximum(estimate - low, high - estimate) / -float(ndtri(study.alpha / 2))
 
     def answer(
         self, study: Resolved, stderr: Floats, unbiased: Floats | None = None, notes: tuple[str, ...] = ()

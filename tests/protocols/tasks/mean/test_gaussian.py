@@ -77,6 +77,13 @@ def test_one_round_with_no_sigma_falls_to_dithering():
     assert 2000 * np.median(widths) ** 2 < 1.2
 
 
+def test_a_small_group_of_a_large_study_is_located():
+    values, small = np.random.default_rng(0).normal(371, 2, 100_000), np.arange(100_000) < 1500
+    study = gaussian_study(bits=1, sigma=2, column="value", group="size")
+    found = fewbits.run(study, {"value": values, "size": np.where(small, "small", "large")}, seed=0).groups["small"]
+    assert found.high - found.low < 1
+
+
 def test_dials_need_sigma():
     with pytest.raises(InputError, match="sigma"):
         fewbits.run(gaussian_study(bits=1, protocol="gaussian"), np.zeros(10))
