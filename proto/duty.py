@@ -5,6 +5,7 @@ number too, and its i-th has i * 2^32 more.
 """
 
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.protocols.base.arrays import Array, Flags, chunks
 from fewbits.protocols.base.errors import require
-from fewbits.protocols.base.limits import MAX_NAME
+from fewbits.protocols.base.limits import MAX_NAME, MAX_QUESTIONS
 from fewbits.protocols.survey.rota import Rota
 
 
@@ -47,6 +48,9 @@ class Duty:
         on_duty: Flags = self.rota.questions(self.period, numbers, self.questions) == self.place
         return on_duty
 
+    def falls_to_one(self, number: int) -> bool:
+        return _question_of(self.rota, self.period, self.questions, number) == self.place
+
     def among(self, party: int, devices: int) -> Array:
         """The places, among a party's devices, of those that are on duty."""
         found = [np.empty(0, np.uint64)]
@@ -54,3 +58,9 @@ class Duty:
             places = np.arange(*chunk.indices(devices), dtype=np.uint64)
             found.append(places[self.falls_to((places << 32) + party)])
         return np.concatenate(found).astype(np.uint32)
+
+
+@lru_cache(maxsize=MAX_QUESTIONS)
+def _question_of(rota: Rota, period: int, questions: int, number: int) -> int:
+    """Each of a period's questions asks this about a party that connects."""
+    return int(rota.questions(period, number, questions)[0])

@@ -51,8 +51,9 @@ class Archive:
         self.recent: dict[int, Recent] = {}
         """By the survey's number."""
         self.next_expiry = 0.0
+        self.erased = True
+        """Whether the write-ahead log may hold something that was erased. It may after a restart."""
         self._database = database
-        self._erased = True  # The referee may have stopped before it could empty the log.
 
     async def recall(self, survey: int, stretch: int, before: float = float("inf")) -> Recent:
         step = partial(survey_store.periods, survey=survey, last=MEMORY, before=before)
@@ -76,11 +77,10 @@ class Archive:
         transact = self._database.transact
         for survey, period in await transact(partial(survey_store.expired, now=now)):
             await transact(partial(survey_store.erase_reports, survey=survey, period=period))
-            self._erased = True
+            self.erased = True
         await transact(partial(survey_store.forget_deleted, now=now))
-        if self._erased:
-            await self._database.empty_log()
-        self._erased, self.next_expiry = False, await transact(survey_store.next_expiry)
+        self.erased = self.erased and not await self._database.empty_log()
+        self.next_expiry = 0.0 if self.erased else await transact(survey_store.next_expiry)
 
     async def _conclude(self, survey: int, number: int, records: list[store.Record]) -> None:
         def read_results(db: Connection) -> list[bytes | None]:

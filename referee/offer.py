@@ -52,6 +52,9 @@ class Offer:
         self.notice = down.SerializeToString()
         """What a party that is too old is sent."""
 
+    def is_for(self, party: AdmittedParty) -> bool:
+        return self.duty is None or party.devices > 1 or self.duty.falls_to_one(party.id)
+
     def audience(self, parties: Sequence[AdmittedParty]) -> dict[int, int]:
         """By party id, how many devices the offer is for. In a survey only a gateway knows, so this is its average."""
         if self.duty is None:

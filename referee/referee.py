@@ -187,7 +187,7 @@ class Referee:
         return [
             number
             for number, running in self.studies.items()
-            if running.offer.audience([party])
+            if running.offer.is_for(party)
             and (running.dealer.seconds_left() != 0 or running.dealer.may_prompt(party.id))
         ]
 

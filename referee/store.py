@@ -88,7 +88,8 @@ FORMAT = Format(
             survey INTEGER NOT NULL, period INTEGER NOT NULL, ends REAL NOT NULL, expires REAL, tickets INTEGER,
             alerts TEXT, results BLOB, UNIQUE (survey, period)
         );
-        CREATE INDEX expiring ON periods (expires) WHERE expires NOT NULL
+        CREATE INDEX expiring ON periods (expires) WHERE expires NOT NULL;
+        CREATE INDEX unconcluded ON periods (survey) WHERE tickets IS NULL
         """,
     ),
 )

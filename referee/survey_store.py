@@ -104,8 +104,8 @@ def add_period(db: Connection, survey: int, period: int, ends: float, keep: floa
 
 def unconcluded(db: Connection) -> list[tuple[int, int, float]]:
     """Each period that has no results yet, in order of opening: its survey, its number, and when it expires."""
-    query = "SELECT survey, period, expires FROM periods INDEXED BY expiring WHERE expires NOT NULL AND tickets IS NULL"
-    return db.execute(f"{query} ORDER BY rowid").fetchall()
+    query = "SELECT survey, period, expires FROM periods WHERE tickets IS NULL ORDER BY survey, rowid"
+    return db.execute(query).fetchall()
 
 
 def conclude(db: Connection, survey: int, period: StoredPeriod, tickets: int) -> None:

@@ -7,7 +7,9 @@ and opened again: a new rota would give devices new turns on top of those that t
 
 import asyncio
 import logging
+import math
 import secrets
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +31,7 @@ from fewbits.referee.archive import Archive, Recent
 from fewbits.referee.engine import Engine
 from fewbits.referee.running import RunningStudy
 from fewbits.referee.survey_store import SurveyRecord
-from fewbits.runtime.clock import pause_until
+from fewbits.runtime.clock import LOOK_SECONDS, pause_until
 from fewbits.runtime.database import StorageError
 from fewbits.runtime.grpc_settings import LONGEST_PAUSE_SECONDS
 
@@ -55,7 +57,7 @@ class Surveys:
         self._trouble: dict[int, str] = {}  # These two are by the survey's number.
         self._commanding, self._opening, self._archiving = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
         self._changed = asyncio.Event()
-        self._task: asyncio.Task[None] | None = None
+        self._tasks: list[asyncio.Task[None]] = []
 
     @property
     def any_open(self) -> bool:
@@ -79,13 +81,13 @@ class Surveys:
                 raise
             except Exception as error:
                 self._note_trouble(record, f"it cannot be resumed: {error}")
-        self._changed.set()
-        self._task = asyncio.create_task(self._keep_time())
+        # Two tasks, so that a long tidying does not make a period late.
+        self._tasks = [asyncio.create_task(_for_ever(work)) for work in (self._open_on_time, self._tidy_on_time)]
 
     async def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def note_ending(self) -> None:
         """One of a survey's studies has ended."""
@@ -119,9 +121,10 @@ class Surveys:
                 record = await self._transact(step, committed)
             await self.catch_up()
             self._changed.set()
-        for session in self._referee.sessions.values():
-            if not any(running.offer.audience([session.party]) for running in self.asking(record.number)):
-                session.tell_off_duty()
+        sessions = self._referee.sessions
+        parties = [session.party for session in sessions.values()]
+        for party in set(sessions).difference(*(each.offer.audience(parties) for each in self.asking(record.number))):
+            sessions[party].tell_off_duty()
         return record
 
     async def close(self, name: str) -> SurveyRecord:
@@ -138,9 +141,8 @@ class Surveys:
             await self._tidy()
             async with self._archiving:
                 await self._transact(lambda db: survey_store.delete_survey(db, record, every, per, self._clock()))
-                await self._referee.database.empty_log()
-                self._archive.next_expiry = 0.0
-                self._archive.recent.pop(record.number, None)
+                self._archive.erased = True
+            await self._tidy()
         log.info("survey %r is deleted", record.name)
 
     async def records(self) -> list[SurveyRecord]:
@@ -191,21 +193,19 @@ class Surveys:
         await asyncio.gather(*map(self._referee.outcome, over))
         await self._tidy()
 
-    async def _keep_time(self) -> None:
-        while True:
-            try:
-                await self.catch_up()
-                if self._changed.is_set() or self._clock() >= self._archive.next_expiry:
-                    self._changed.clear()
-                    await self._tidy()
-            except Exception as error:
-                log.error("surveys wait: %s", error, exc_info=not isinstance(error, StorageError))
-                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
-                self._changed.set()
-            starts = [each.resolved.rota.start_of((each.seen or 0) + 1) for each in self._open.values()]
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause_until(min(starts, default=float("inf")), self._clock)):
-                    await self._changed.wait()
+    async def _open_on_time(self) -> None:
+        await self.catch_up()
+        starts = [each.resolved.rota.start_of((each.seen or 0) + 1) for each in self._open.values()]
+        await asyncio.sleep(pause_until(min(starts, default=math.inf), self._clock))
+
+    async def _tidy_on_time(self) -> None:
+        if self._changed.is_set() or self._clock() >= self._archive.next_expiry:
+            self._changed.clear()
+            self._archive.next_expiry = 0.0  # So that it is tried again if it fails.
+            await self._tidy()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LOOK_SECONDS):
+                await self._changed.wait()
 
     async def _tidy(self) -> None:
         async with self._archiving:
@@ -303,3 +303,12 @@ class Surveys:
         if self._trouble.get(record.number) != trouble:
             log.error("survey %r: %s", record.name, trouble)
         self._trouble[record.number] = trouble
+
+
+async def _for_ever(work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await work()
+        except Exception as error:
+            log.error("surveys wait: %s", error, exc_info=not isinstance(error, StorageError))
+            await asyncio.sleep(LONGEST_PAUSE_SECONDS)

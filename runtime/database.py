@@ -27,7 +27,6 @@ _PRAGMAS = """
     PRAGMA secure_delete = ON;  -- What is deleted is overwritten.
     PRAGMA journal_size_limit = 16777216;  -- Otherwise the log stays as long as it has ever been.
 """
-_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 
 
 class StorageError(StudyError):
@@ -72,7 +71,7 @@ class Database:
         self._queue: list[tuple[Step[Any], Callable[[Any], object] | None, asyncio.Future[Any]]] = []
         self._worker: asyncio.Task[None] | None = None
         self._committer = ThreadPoolExecutor(1)
-        self._emptying_log = False
+        self._emptying_log = self._log_emptied = False
         version = 0
         if path and path.exists():
             reader, version = layout.inspect(path)
@@ -110,13 +109,17 @@ class Database:
         with suppress(StorageError):
             await self.transact(lambda _: None)
 
-    async def empty_log(self) -> None:
-        """The write-ahead log keeps old copies of pages, so what has been deleted is gone only after this."""
+    async def empty_log(self) -> bool:
+        """The write-ahead log keeps old copies of pages, so what has been deleted is gone only after this.
+
+        Returns whether it is. Another program that is reading the file holds the log back.
+        """
 
         def ask(_: sqlite3.Connection) -> None:
             self._emptying_log = True
 
         await self.transact(ask)
+        return self._log_emptied
 
     async def close(self) -> None:
         with closing(self._connection), self._committer:
@@ -162,9 +165,13 @@ class Database:
             connection.commit()
         if self._emptying_log:
             self._emptying_log = False
-            with suppress(sqlite3.Error):  # The steps are on disk, and must not be told otherwise.
-                await asyncio.get_running_loop().run_in_executor(self._committer, connection.executescript, _EMPTY_LOG)
+            self._log_emptied = await asyncio.get_running_loop().run_in_executor(self._committer, self._checkpoint)
         return results
+
+    def _checkpoint(self) -> bool:
+        with suppress(sqlite3.Error):  # The steps are on disk, and must not be told otherwise.
+            return not self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+        return False
 
     async def _begin(self) -> None:
         """Wait for another process's write. SQLite's own wait would stop the event loop, and every connection."""

@@ -217,6 +217,19 @@ async def test_keep_takes_reports_out_of_the_file_and_leaves_the_results(dated):
     assert not any(rows(dated, each) for each in ("studies", "definitions", "tickets", "replies", "rounds", "reports"))
 
 
+async def test_a_program_that_reads_the_file_delays_an_erasure_only_while_it_does(dated):
+    def on_disk():
+        return any(b"secret-arm" in path.read_bytes() for path in dated.state.glob("referee.db*"))
+
+    await dated.analyst.open(survey(question={"os": OS | {"group": "arm"}}))
+    await fleet(dated, public="arm").run()
+    with closing(sqlite3.connect(dated.state / "referee.db")) as reader:
+        reader.execute("BEGIN").execute("SELECT count(*) FROM reports").fetchall()
+        await dated.analyst.delete_survey("app")
+        assert on_disk()
+    await until(lambda: not on_disk())
+
+
 async def test_periods_fill_neither_the_log_nor_the_limit_on_open_studies(dated, caplog, monkeypatch):
     monkeypatch.setattr(referee, "MAX_OPEN_STUDIES", 1)
     await dated.analyst.open(survey(question=dict.fromkeys("abc", OS)))
