@@ -33,7 +33,7 @@ class Bounds:
     def intervals(self, levels: Floats, alpha: float) -> tuple[Floats, Floats]:
         """Each holds its quantile with a chance of at least 1 - alpha."""
         tally, (upward, downward) = self._tally, self._sides
-        normal = _critical(alpha / 2, len(upward.lengths))
+        normal = _critical(alpha, len(upward.lengths))
         low = upward.gaps_ruled_out(levels, normal, *tally.keep)
         high = len(tally.edges) - 1 - downward.gaps_ruled_out(1 - levels, normal, *tally.keep)
         low, high = np.minimum(low, high - 1), np.maximum(high, low + 1)  # Noise can rule out every gap.
@@ -119,23 +119,27 @@ def _lengths(tally: Tally) -> Array:
     return useful if len(useful) else lengths[-1:]
 
 
-def _critical(tail: float, lengths: int) -> float:
-    """The standard errors that some window of a gap passes with a chance of at most `tail`.
+def _critical(alpha: float, lengths: int) -> float:
+    """The standard errors that some window of the true gap passes with a chance of about alpha at most.
 
-    That takes either the first window to pass them, or a crossing between two neighbours. Rice's formula bounds the
-    chance of each crossing, and gives less than the union bound because neighbours share most of their devices.
+    That takes either the first window of a side to pass them, or a crossing between two neighbours. Rice's formula
+    bounds the chance of each crossing. It gives less than the union bound, as neighbours share most of their devices.
+
+    A length counts once, and not once for each side. To put the interval above the quantile, noise must also rule out
+    the stretch under it where the CDF is nearly q. That takes windows longer than this stretch, and shorter than the
+    like stretch over the quantile. To put it below takes the reverse, so a length is seldom a risk on both sides.
     """
     normals = np.arange(0, 40, 0.01)
-    chances = special.ndtr(-normals) + (lengths - 1) * _TURN / math.tau * np.exp(-(normals**2) / 2)
-    return float(normals[(chances <= tail).argmax()])
+    chances = 2 * special.ndtr(-normals) + (lengths - 1) * _TURN / math.tau * np.exp(-(normals**2) / 2)
+    return float(normals[(chances <= alpha).argmax()])
 
 
 def _most_chance(share: Floats, count: Floats, normal: Floats | float) -> Floats:
-    """Clopper and Pearson's upper limit for counts that need not be whole, through the cube roots of two gammas."""
-    hits, misses = share * count + 1, np.maximum((1 - share) * count, 1e-9)
+    """Jeffreys's upper limit for a binomial's chance. The beta quantile comes from the cube roots of two gammas."""
+    hits, misses = share * count + 0.5, (1 - share) * count + 0.5
     over_hits, over_misses = 1 / (9 * hits), 1 / (9 * misses)
-    room = ((1 - over_misses).clip(0) ** 2 - normal**2 * over_misses).clip(0)
-    root = (1 - over_hits) * (1 - over_misses).clip(0)
-    root += normal * np.sqrt(over_hits * room + over_misses * (1 - over_hits) ** 2) + 1e-9
+    room = ((1 - over_misses) ** 2 - normal**2 * over_misses).clip(0)
+    root = (1 - over_hits) * (1 - over_misses)
+    root += normal * np.sqrt(over_hits * room + over_misses * (1 - over_hits) ** 2)
     most: Floats = hits / (hits + misses * (room / root) ** 3)
     return most

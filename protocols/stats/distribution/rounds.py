@@ -26,7 +26,7 @@ from fewbits.protocols.stats.distribution.tally import Heard, Tally
 from fewbits.protocols.stats.distribution.warps import Warp, first_warp
 from fewbits.protocols.study.resolved import Resolved
 
-_FINENESS, _MOST_SHIFTS = 24, 1024  # The first is the shifts, over the cube root of the users for each squared bin.
+_FINENESS, _MOST_SHIFTS = 32, 1024  # The first is the shifts, over the cube root of the users for each squared bin.
 _BINS_A_ROOT, _MOST_BINS = 64, 1 << 16  # The first is the most bins, over the square root of the users.
 _MOST_MOVING_BINS = 128
 _FIRST_WARP_SHARE = 0.05  # Of a later round's cuts, in case the earlier rounds misled.

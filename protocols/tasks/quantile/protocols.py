@@ -25,6 +25,7 @@ _CENTRAL_CELLS = 1 << 32
 _FOCUS_WIDTH = 12  # About how many standard errors of rank the cuts of a search spread over.
 # The factor on the error that a protocol pays for not knowing where to ask.
 _CUBE_ROOT_COST = 0.5  # See `make fit-quantile`.
+_INTERVAL_COST = 1.0  # The same for an interval, which cannot smooth. The bins are chosen by this.
 _SEARCH_COST = 1.0  # See `make fit-quantile`.
 # The users that the search spends on finding the quantile, for each unit of an answer's variance.
 _LOST_USERS = 150  # See `make fit-quantile`.
@@ -73,16 +74,16 @@ def _best_bins(study: Resolved, *, searching: bool) -> int:
     if study.epsilon is not None:
         most = min(most, math.ceil(2 * math.exp(study.epsilon)))
     choices = np.unique(np.geomspace(2, most, 24).round().astype(int)).tolist()
-    return int(min(choices, key=lambda bins: _error(study, bins, searching=searching)))
+    return int(min(choices, key=lambda bins: _error(study, bins, searching=searching, cost=_INTERVAL_COST)))
 
 
-def _error(study: Resolved, bins: int, *, searching: bool) -> float:
+def _error(study: Resolved, bins: int, *, searching: bool, cost: float = _CUBE_ROOT_COST) -> float:
     """The root mean square over the quantiles. The cuts spread over some ranks, and more bins put more of them near."""
     q, (keep, kept, keep_variance) = np.array(study.quantiles), outlook(study, bins, period_for(study, bins))
     chance = keep * q + (1 - keep) / 2
     noise = (chance * (1 - chance) / kept + keep_variance * (q - 0.5) ** 2) / keep**2 / study.users
     spread = min(_FOCUS_WIDTH * np.sqrt(noise).sum(), 1) if searching else STEEPNESS
-    squares = noise + _CUBE_ROOT_COST**2 * (noise * spread / (bins - 1)) ** (2 / 3)
+    squares = noise + cost**2 * (noise * spread / (bins - 1)) ** (2 / 3)
     return math.sqrt(np.mean(_SEARCH_COST**2 * squares * (1 + _LOST_USERS * noise) if searching else squares))
 
 
