@@ -22,6 +22,7 @@ MOST_AT_THE_ENDS = 0.005
 
 Levels = float | tuple[float, ...]
 _NORMALS = special.ndtri((np.arange(16) + 0.5) / 16)
+_WIDEST = 20  # An interval is never taken for more standard errors than this, however sure the fit is.
 _LIKELY = 0.5  # The alpha of an interval inside which a very round number is taken for a tie.
 _VERY_ROUND = 5  # Such a number's last digit counts units of at least so many widths of that interval.
 
@@ -87,9 +88,6 @@ def _stderr(tally: Tally, fit: Fit, levels: Floats, estimate: Floats, low: Float
     places = np.interp(moved, cdf, fit.edges).clip(low[:, None], high[:, None])
     stderr: Floats = np.sqrt(((places - estimate[:, None]) ** 2).mean(axis=1))
     return np.maximum(stderr, (high - low) / _WIDEST)
-
-
-_WIDEST = 20
 
 
 def _density(tally: Tally, alpha: float) -> Answer:

@@ -69,13 +69,12 @@ class _Windows(NamedTuple):
         first, sums = np.arange(cuts), np.zeros((4, len(lengths), cuts))
         past = first + lengths[:, None]
         for heard in tally.rounds:
-            counts, numbers = heard.counts, tally.edges_of(heard) - 1
+            (asked, below, under), numbers, slots = heard.by_cut(), tally.edges_of(heard) - 1, len(heard.counts)
             if not upward:
-                counts, numbers = counts[::-1, ::-1], cuts - 1 - numbers[::-1]
-            slots, bins = counts.shape
-            asked, below = np.tile(counts.sum(axis=1), bins - 1), counts[:, :-1].cumsum(axis=1).T.ravel()
+                mirrored = np.array([asked, asked - below, tally.bins - under, cuts - 1 - numbers])
+                asked, below, under, numbers = mirrored[:, ::-1]
             # A cut's weight is past - number. The running sums may wrap around, but their differences are exact.
-            terms = np.array([asked, below, asked * np.arange(1, bins).repeat(slots)])
+            terms = np.array([asked, below, asked * under])
             running = np.pad(np.vstack([terms, terms * numbers, asked * numbers**2]).cumsum(axis=1), ((0, 0), (1, 0)))
             start = numbers.searchsorted(first)
             stop = np.minimum(np.append(start, len(numbers)).take(past, mode="clip"), start + slots)

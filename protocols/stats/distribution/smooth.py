@@ -32,7 +32,7 @@ _TELLING_CUTS = 16  # More cuts a device add little, as the sampling of devices 
 _BUMP_WIDTH = 0.8  # Its standard deviation, over the distance to the next bump.
 _LEAST_STEPS, _MOST_STEPS, _SETTLED = 4, 25, 0.1
 _LONGEST_STEP = 1.5  # In the logarithms of the masses, as a root mean square over the values.
-_TILT = 0.15  # The weight of that other scale, against the range, in a term that tilts.
+_TILT = 0.15  # The weight of the orders of magnitude, against the range, in the term that tilts.
 _FIRST_TILT = 0.5  # The fit starts tilted, so that it notices values in a tiny part of a loose range.
 _LEAST_KEEP = 1e-6
 
@@ -114,12 +114,12 @@ class _Basis(NamedTuple):
 
     @classmethod
     def on(cls, cells: _Cells) -> "_Basis":
-        # A term for each other scale tilts the density towards being even on it. Each end has a term too, since values
-        # past the range pile up there.
-        tilts = [np.log1p(_TILT * np.diff(marks).clip(0) / cells.widths) for marks, _ in cells.scales[1:]]
+        # Each end has a term, since values past the range pile up there. One more tilts the density towards being even
+        # over the orders of magnitude.
+        tilt = np.log1p(_TILT * np.diff(cells.scales[1][0]).clip(0) / cells.widths)
         ends = np.zeros((len(cells.widths), 2))
         ends[0, 0] = ends[-1, 1] = 1
-        families = [(ends, 1.0), *((tilt[:, None], 1.0) for tilt in tilts)]
+        families = [(ends, 1.0), (tilt[:, None], 1.0)]
         for marks, most in cells.scales:
             middles = (marks[1:] + marks[:-1]) / 2
             for count in most / 2.0 ** np.arange(int(math.log2(most))):

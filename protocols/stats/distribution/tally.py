@@ -38,6 +38,11 @@ class Heard(NamedTuple):
         most_keep = noise.keep / (noise.keep + rest.channel.symbols * stray)
         return cls(_cuts_of(rest.channel.encoder), rest.counts(), split, most_keep)
 
+    def by_cut(self) -> Array:
+        """For each cut: the devices asked, those that said "below", and the bins below it."""
+        (slots, bins), below = self.counts.shape, self.counts[:, :-1].cumsum(axis=1).T.ravel()
+        return np.array([np.tile(self.counts.sum(axis=1), bins - 1), below, np.arange(1, bins).repeat(slots)])
+
 
 class Runs(NamedTuple):
     """Every bin of every slot, by round and then from left to right. It covers the gaps from `start` up to `stop`."""

@@ -32,12 +32,6 @@ class Warp:
         levels: Floats = np.interp(places, self.knots, self.levels)
         return levels
 
-    def within(self, low: float, high: float) -> "Warp":
-        """Its part between two places."""
-        knots = np.r_[low, self.knots[(self.knots > low) & (self.knots < high)], high]
-        levels = self(knots) - self(knots[:1]) + 1e-12 * (knots - low) / (high - low)  # A tiny part must still rise.
-        return Warp(knots, levels / levels[-1])
-
     @classmethod
     def mixture(cls, parts: Sequence[tuple[float, "Warp"]]) -> "Warp":
         """Of warps with these weights."""

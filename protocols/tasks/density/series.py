@@ -27,6 +27,7 @@ from fewbits.protocols.kit import Binned, Floats, Resolved, baseline, declare, n
 from fewbits.protocols.rounds import Answer, Coins, Messages, Round, Rounds
 from fewbits.protocols.stats import missing
 from fewbits.protocols.stats.distribution.answers import GRID, MOST_AT_THE_ENDS, grid_over
+from fewbits.protocols.stats.distribution.forecast import Below, imagined_split
 from fewbits.protocols.stats.distribution.rounds import period_for
 from fewbits.protocols.stats.frequency_oracle import best_hash_bits, count_hits, hash_or_category, hash_rates
 
@@ -124,6 +125,14 @@ def _answer(study: Resolved, histogram: Histogram) -> Answer:
         skipped=missing.skipped_in(splits),
         notes=missing.doubts_about(splits),
     )
+
+
+def rehearse(study: Resolved, below: Below, rng: np.random.Generator) -> Answer:
+    """The hash's noise is even over the bins."""
+    bins = _guess_bins(study)
+    shares = np.diff(below(np.linspace(*study.bounds, bins + 1)[1:-1]), prepend=0, append=1)
+    variance = _squared_error(study, bins) / study.users
+    return _answer(study, Histogram(rng.normal(shares, math.sqrt(variance / bins)), variance, imagined_split(1)))
 
 
 def _squared_error(study: Resolved, bins: int) -> float:

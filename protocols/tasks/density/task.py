@@ -3,6 +3,7 @@
 import numpy as np
 
 from fewbits.protocols.kit import Loss, Numbers, Population, Resolved, ResultData, Task
+from fewbits.protocols.stats.distribution.forecast import on_pilot, rehearsal_of
 from fewbits.protocols.tasks.density import protocols, series
 
 
@@ -14,6 +15,14 @@ def integrated_error(result: ResultData, population: Population, study: Resolved
     return float(np.sqrt((misses**2 / np.diff(grid)).sum() * (grid[-1] - grid[0])))
 
 
+_LOSS = Loss("root integrated squared error, with the range scaled to 1", integrated_error, order=2, scale_free=True)
+_REHEARSALS = {
+    protocols.SHIFTED_BINS.name: rehearsal_of(protocols.one_round),
+    protocols.ADAPTIVE_BINS.name: rehearsal_of(protocols.adaptive),
+    series.SMOOTH_BINS.name: series.rehearse,
+    series.CENTRAL.name: series.rehearse,
+}
+
 TASK = Task(
     name="density",
     question="What shape does a number's distribution have?",
@@ -21,7 +30,8 @@ TASK = Task(
     keys=("range", "accuracy"),
     answer="curve",
     protocols=(series.CENTRAL, protocols.SHIFTED_BINS, protocols.ADAPTIVE_BINS, series.SMOOTH_BINS),
-    loss=Loss("root integrated squared error, with the range scaled to 1", integrated_error, order=2, scale_free=True),
+    loss=_LOSS,
     quantity="density",
-    planned_for=None,
+    planned_for="a smooth density with no peak narrower than a tenth of the range",
+    pilot_forecast=lambda pilot, trial: on_pilot(pilot, _LOSS, _REHEARSALS),
 )

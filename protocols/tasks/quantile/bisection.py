@@ -22,20 +22,23 @@ import numpy as np
 from scipy import special
 
 from fewbits.protocols.channels.response import UNITS, RandomisedResponse, budget_units
-from fewbits.protocols.kit import Cells, Channel, Flags, Resolved, UnsuitedError, declare
-from fewbits.protocols.rounds import Answer, Chosen, Coins, Fresh, Round, Rounds
+from fewbits.protocols.kit import Cells, Channel, Resolved, UnsuitedError, declare
+from fewbits.protocols.rounds import Answer, Asking, Chosen, Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats import missing
+from fewbits.protocols.stats.distribution.forecast import Below
 from fewbits.protocols.tasks.quantile.ranks import STEEPNESS, rank_of
 
 MAX_DEPTH = 52  # A float tells no more points apart.
 MAX_PRIVATE_DEPTH = 16  # Every further round would take epsilon from the others.
 
 _EXACT = "The interval holds these devices' quantile, whatever alpha is. It says nothing of a wider population."
+_COARSE = "The candidates are far apart, so stderr is cautious: it is mostly the distance between two."
+_FRACTION_DEPTH = 20  # A millionth of a whole number.
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The whole numbers of a range with whole ends, if the bits can name them. Or else the tops of equal cells."""
+    """The whole numbers that the range rounds up to, if the bits can name them. Or else the tops of equal cells."""
 
     first: float
     step: float
@@ -45,10 +48,14 @@ class Grid:
     def of(cls, study: Resolved) -> "Grid":
         start, stop = study.bounds
         most = 1 << min(study.bits or MAX_DEPTH, MAX_DEPTH if study.epsilon is None else MAX_PRIVATE_DEPTH)
-        wholes = math.floor(stop) - math.ceil(start) + 1
-        if wholes == stop - start + 1 and wholes <= most:
+        wholes = math.ceil(stop) - math.ceil(start) + 1
+        if (2 if study.epsilon is None else min(3, most)) <= wholes <= most:
             return cls(math.ceil(start), 1, wholes)
-        return cls(start + (stop - start) / most, (stop - start) / most, most)
+        return cls.cells(start, stop, most)
+
+    @classmethod
+    def cells(cls, start: float, stop: float, count: int) -> "Grid":
+        return cls(start + (stop - start) / count, (stop - start) / count, count)
 
     @property
     def depth(self) -> int:
@@ -64,25 +71,34 @@ def bisect(study: Resolved, coins: Coins) -> Rounds:
 
 
 def _exactly(study: Resolved, grid: Grid) -> Rounds:
-    run, ranks = range(grid.points), _Ranks(study)
-    speakers: Fresh | Chosen = Fresh()
+    """Bits that whole numbers leave over go to one more question, and to fractions if the answer is not whole."""
+    ranks, spare = _Ranks(study), min(study.bits or MAX_DEPTH, MAX_DEPTH) - grid.depth - 1
+    whole = yield from _narrow(study, grid, ranks)
+    floor, found = max(whole - 1, study.bounds[0]), min(whole, study.bounds[1])
+    if spare > 0 and ranks.heard and floor < found:
+        short = math.nextafter(found, -math.inf)
+        if (yield from _narrow(study, Grid(short, found - short, 2), ranks)) == short and ranks.heard:
+            found = yield from _narrow(study, Grid.cells(floor, found, 1 << min(spare, _FRACTION_DEPTH)), ranks)
+    noise = math.sqrt(study.q * (1 - study.q) / max(ranks.users, 1))
+    return _answer(study, found, ranks.low, ranks.high, ranks.shares, noise, ranks.notes)
+
+
+def _narrow(study: Resolved, grid: Grid, ranks: "_Ranks") -> Asking[float]:
+    run = range(grid.points)
     while len(run) > 1:
-        messages = yield Round(_above(study, grid.middle(run)), speakers)
-        ranks.count(speakers, len(messages))
+        messages = yield Round(_above(study, grid.middle(run)), ranks.speakers)
+        ranks.count(len(messages))
         if not len(messages):
             break
-        above = messages.symbols.astype(bool)
-        upper = ranks.split(grid.middle(run), above)
-        run = _half(run, upper=upper)
-        speakers = Chosen(messages.tickets.compress(above if upper else ~above))
-    return replace(_answer(study, grid.middle(run), ranks.low, ranks.high), notes=ranks.notes)
+        run = _half(run, upper=ranks.split(grid.middle(run), messages))
+    return grid.middle(run)
 
 
 def _privately(study: Resolved, grid: Grid) -> Rounds:
     """Each round tests its own cut, at an equal share of alpha."""
     run, everyone = range(grid.points), Chosen(np.arange(study.users, dtype=np.uint32))
     (low, high), tail = study.bounds, study.alpha / (2 * grid.depth)
-    answered, splits = np.zeros(study.users, bool), []
+    answered, splits, shares = np.zeros(study.users, bool), [], {}
     while len(run) > 1:
         cut = grid.middle(run)
         messages = yield Round(_above(study, cut), everyone)
@@ -91,23 +107,62 @@ def _privately(study: Resolved, grid: Grid) -> Rounds:
         if not len(messages):
             break
         asked, above = len(split.messages), int(np.count_nonzero(split.messages.symbols))
-        chance = _chance_below(study.q, messages.channel.response.keep)
+        chance = _chance_below(study.q, keep := messages.channel.response.keep)
+        shares[cut] = 0.5 + (0.5 - above / max(asked, 1)) / keep
         if special.bdtr(asked - above, asked, chance) <= tail:
             low = max(low, cut)
         if special.bdtr(above, asked, 1 - chance) <= tail:
             high = min(high, cut)
         run = _half(run, upper=asked - above < asked * chance)
-    answer = _answer(study, grid.middle(run), min(low, high), max(low, high))
+    noise, notes = math.sqrt(_rank_variance(study)), missing.doubts_about(splits)
+    answer = _answer(study, grid.middle(run), min(low, high), max(low, high), shares, noise, notes)
     # So far `skipped` counts messages, and each device sent several.
     skipped, heard = missing.skipped_in(splits), sum(split.heard for split in splits)
-    skipped = skipped and round(skipped * int(answered.sum()) / heard)
-    return replace(answer, skipped=skipped, notes=missing.doubts_about(splits))
+    return replace(answer, skipped=skipped and round(skipped * int(answered.sum()) / heard))
 
 
-def _answer(study: Resolved, estimate: float, low: float, high: float) -> Answer:
-    """The standard error is that of a point anywhere in the interval."""
-    low, high = float(low), float(high)
-    return Answer(estimate=min(max(estimate, low), high), low=low, high=high, stderr=(high - low) / math.sqrt(12))
+def _answer(
+    study: Resolved,
+    estimate: float,
+    low: float,
+    high: float,
+    shares: dict[float, float],
+    noise: float,
+    notes: tuple[str, ...],
+) -> Answer:
+    """`shares` has the share below each cut that was asked about, and `noise` is the standard error of one."""
+    start, stop = study.bounds
+    cuts, below = np.sort([start, *shares, stop]), np.sort(np.clip([0, *shares.values(), 1], 0, 1))
+    sampling = float(np.ptp(np.interp([study.q - noise, study.q + noise], below, cuts))) / 2
+    rounding = float(np.diff(cuts)[min(below[1:].searchsorted(study.q), len(cuts) - 2)]) / math.sqrt(12)
+    return Answer(
+        estimate=float(min(max(estimate, low), high)),
+        low=float(low),
+        high=float(high),
+        stderr=math.hypot(sampling, rounding),
+        notes=(*notes, _COARSE) if rounding > sampling else notes,
+    )
+
+
+def rehearse(study: Resolved, below: Below, rng: np.random.Generator) -> Answer:
+    """For a plan. It draws each round's count afresh, and leaves out the fractions that spare bits would find."""
+    grid, keep = Grid.of(study), RandomisedResponse.within(2, _epsilon_a_round(study)).keep
+    run, asked = range(grid.points), math.ceil(_asked(study))
+    while len(run) > 1:
+        count = rng.binomial(asked, _chance_below(below(np.array([grid.middle(run)])).item(), keep))
+        run = _half(run, upper=count < asked * _chance_below(study.q, keep))
+    return Answer(estimate=grid.middle(run))
+
+
+def _asked(study: Resolved) -> float:
+    """The devices that a round asks about its cut. The others say only whether they have a value."""
+    return study.users * missing.outlook(study, 2, missing.SPARSE_PERIOD).kept
+
+
+def _rank_variance(study: Resolved) -> float:
+    keep = RandomisedResponse.within(2, _epsilon_a_round(study)).keep
+    chance = _chance_below(study.q, keep)
+    return chance * (1 - chance) / keep**2 / _asked(study)
 
 
 def _chance_below(q: float, keep: float) -> float:
@@ -126,24 +181,32 @@ class _Ranks:
 
     def __init__(self, study: Resolved) -> None:
         self._q, (self.low, self.high) = study.q, study.bounds
-        self._users = self._lost = self._surely_under = 0
+        self.speakers: Fresh | Chosen = Fresh()
+        self.shares: dict[float, float] = {}
+        self.heard = True
+        """Whether anybody answered the last round."""
+        self.users = self._lost = self._surely_under = 0
         self._under = self._within = Fraction()  # These two share out the lost devices as the others split.
 
-    def count(self, speakers: Fresh | Chosen, answered: int) -> None:
-        if isinstance(speakers, Fresh):
-            self._users, self._within = answered, Fraction(answered)
+    def count(self, answered: int) -> None:
+        self.heard = answered > 0
+        if isinstance(self.speakers, Fresh):
+            self.users, self._within = answered, Fraction(answered)
         else:
-            self._lost += len(speakers.tickets) - answered
+            self._lost += len(self.speakers.tickets) - answered
 
-    def split(self, cut: float, above: Flags) -> bool:
+    def split(self, cut: float, messages: Messages) -> bool:
         """Take in the answers about a cut, and say whether the quantile is above it."""
-        below, needed = len(above) - int(np.count_nonzero(above)), rank_of(self._q, self._users)
+        above = messages.symbols.astype(bool)
+        below, needed = len(above) - int(np.count_nonzero(above)), rank_of(self._q, self.users)
         if self._surely_under + below >= needed:
             self.high = min(self.high, cut)
         elif self._surely_under + below + self._lost < needed:
             self.low = max(self.low, cut)
         lower_half = self._within * below / len(above)
-        if self._under + lower_half >= needed:
+        self.shares[cut], upper = float(self._under + lower_half) / self.users, self._under + lower_half < needed
+        self.speakers = Chosen(messages.tickets.compress(above if upper else ~above))
+        if not upper:
             self._within = lower_half
             return False
         self._within -= lower_half
@@ -153,7 +216,7 @@ class _Ranks:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        lost = f"{self._lost:,} of {self._users:,} devices dropped out in mid-study, so the estimate may not be exact."
+        lost = f"{self._lost:,} of {self.users:,} devices dropped out in mid-study, so the estimate may not be exact."
         return (_EXACT, lost) if self._lost else (_EXACT,)
 
 
@@ -174,10 +237,7 @@ def _require_name_under_epsilon(study: Resolved) -> None:
 
 
 def predicted_error(study: Resolved) -> float:
-    keep = RandomisedResponse.within(2, _epsilon_a_round(study)).keep
-    chance, asked = _chance_below(study.q, keep), study.users * missing.outlook(study, 2, missing.SPARSE_PERIOD).kept
-    noise = chance * (1 - chance) / keep**2 / asked
-    return math.hypot(math.sqrt(noise), STEEPNESS / Grid.of(study).points / math.sqrt(3))
+    return math.hypot(math.sqrt(_rank_variance(study)), STEEPNESS / Grid.of(study).points / math.sqrt(3))
 
 
 BISECTION = declare(

@@ -2,24 +2,25 @@
 
 import math
 from bisect import bisect_left
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import special
 
-from fewbits.protocols.kit import Cells, Channel, Floats, Resolved, baseline, declare
+from fewbits.protocols.kit import Cells, Channel, Resolved, baseline, declare
 from fewbits.protocols.rounds import Coins, Round, Rounds
 from fewbits.protocols.stats.distribution.answers import quantile_answer, roundest
-from fewbits.protocols.stats.distribution.bounds import Bounds
 from fewbits.protocols.stats.distribution.rounds import Design, most_bins, period_for
 from fewbits.protocols.stats.distribution.tally import Tally
 from fewbits.protocols.stats.distribution.warps import Warp, first_warp
 from fewbits.protocols.stats.missing import outlook
 from fewbits.protocols.tasks.quantile.ranks import STEEPNESS, rank_of
 
-SEARCH_SHARES = (0.08, 0.1, 0.14, 0.18, 0.22, 0.28)
-_FOCUS = {0.9: 0.5, 0.2: 0.5}
-"""For each alpha, the share of a later round's cuts that go into the intervals of that level."""
+_ROUNDS = range(5, 17)
+_GROWTH = 2.0  # The last round's users, over the first's.
+_ZOOM = 1e5  # A search can find values that fill one part in so many of the range, with two rounds to spare.
+_CUTS_TO_PLACE = 15  # A round narrows the search to about so many of its answers, were they free of noise.
+_TRUST = 1.8  # The belief's step for each standard deviation by which a round falls short. See `make fit-quantile`.
 
 _CENTRAL_CELLS = 1 << 32
 _FOCUS_WIDTH = 12  # About how many standard errors of rank the cuts of a search spread over.
@@ -59,14 +60,27 @@ def one_round(study: Resolved) -> Design:
 
 
 def search(study: Resolved) -> Design:
-    refocus = partial(_on_intervals, np.array(study.quantiles))
-    return Design(study, study.q, _best_bins(study, searching=True), SEARCH_SHARES, refocus)
+    """Where answers are few or noisy, each round can close in only a little, so there are more rounds."""
+    bins = _best_bins(study, searching=True)
+    cuts = study.users * outlook(study, bins, period_for(study, bins)).keep ** 2 * (bins - 1) / len(study.quantiles)
+    enough = (count for count in _ROUNDS if (cuts / count / _CUTS_TO_PLACE) ** (count - 2) > _ZOOM)
+    shares = np.linspace(1, _GROWTH, next(enough, _ROUNDS[-1]))
+    return Design(study, study.q, bins, tuple(shares / shares.sum()), partial(_belief, study.quantiles))
 
 
-def _on_intervals(levels: Floats, tally: Tally) -> Warp:
-    bounds, first = Bounds(tally), first_warp(tally.bounds)
-    spans = [(share, span) for alpha, share in _FOCUS.items() for span in np.transpose(bounds.intervals(levels, alpha))]
-    return Warp.mixture([(share, first.within(*span)) for share, span in spans])
+def _belief(levels: tuple[float, ...], tally: Tally) -> Warp:
+    """Where the quantiles seem to be. Each belief's logarithm rises at a cut where too few said "below"."""
+    keep, steps = np.clip(tally.keep[0], 0, tally.most_keep), np.zeros((2, len(tally.edges)))
+    for heard in tally.rounds:
+        asked, below, number = heard.by_cut()
+        # The steps are in standard deviations of a round's count, so a large round tells smaller misses apart.
+        unit, edges = 2 / math.sqrt(max(heard.counts.sum(), 1)), tally.edges_of(heard)
+        steps[0] += unit * np.bincount(edges, asked * (1 - keep) * number / tally.bins - below, len(tally.edges))
+        steps[1] += unit * np.bincount(edges, asked * keep, len(tally.edges))
+    heights, prior = steps.cumsum(axis=1)[:, :-1], np.log(np.diff(first_warp(tally.bounds)(tally.edges)).clip(1e-300))
+    beliefs = (special.softmax(prior + _TRUST * (heights[0] + q * heights[1])) for q in levels)
+    cuts = np.append(0, np.cumsum(reduce(np.add, beliefs)))
+    return Warp(tally.edges, cuts / cuts[-1])
 
 
 def _best_bins(study: Resolved, *, searching: bool) -> int:
@@ -109,7 +123,7 @@ SHIFTED_BINS = declare(
 SEARCH = declare(
     name="search",
     model="sequential",
-    summary="Shifted histograms over six rounds, whose cuts close in on the quantiles.",
+    summary="Shifted histograms over 5 to 16 rounds, whose cuts close in on the quantiles.",
     error=lambda study: _error(study, search(study).bins, searching=True),
     rounds=lambda study, coins: search(study).rounds(),
     source="nearest to Karp and Kleinberg (2007), Noisy binary search and its applications",

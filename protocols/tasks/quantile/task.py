@@ -3,6 +3,7 @@
 import numpy as np
 
 from fewbits.protocols.kit import Floats, Loss, Numbers, Population, Resolved, ResultData, Sample, Task
+from fewbits.protocols.stats.distribution.forecast import on_pilot, rehearsal_of
 from fewbits.protocols.tasks.quantile import bisection, protocols
 
 
@@ -18,6 +19,13 @@ def rank_error(result: ResultData, population: Population, study: Resolved) -> f
     return float(np.sqrt(np.mean((q - q.clip(least, most)) ** 2)))
 
 
+_LOSS = Loss("root mean squared error of rank", rank_error, order=2, scale_free=True)
+_REHEARSALS = {
+    protocols.SHIFTED_BINS.name: rehearsal_of(protocols.one_round),
+    protocols.SEARCH.name: rehearsal_of(protocols.search),
+    bisection.BISECTION.name: bisection.rehearse,
+}
+
 TASK = Task(
     name="quantile",
     question="What is the median, or another quantile?",
@@ -25,7 +33,9 @@ TASK = Task(
     keys=("range", "q", "accuracy"),
     answer="numbers",
     protocols=(protocols.CENTRAL, protocols.SHIFTED_BINS, protocols.SEARCH, bisection.BISECTION),
-    loss=Loss("root mean squared error of rank", rank_error, order=2, scale_free=True),
+    loss=_LOSS,
     quantity="quantile",
     truth=true_quantile,
+    planned_for="smooth data that fill a tenth of the range or more",
+    pilot_forecast=lambda pilot, trial: on_pilot(pilot, _LOSS, _REHEARSALS),
 )
