@@ -34,6 +34,9 @@ HISTOGRAMS = "adaptive-blocks", "blocks", "linear-hash", "matrix", "partitions",
 # Protocols that ask or answer differently from the release, as "task/name". Their interactive studies may end with
 # a message, and their exports may go unverified. The changelog must name each.
 CHANGED = {
+    "density/adaptive-bins",
+    "quantile/bisection",
+    "quantile/search",
     *(f"histogram/{name}" for name in HISTOGRAMS),
     *(f"{task}-test/{name}" for task in ("identity", "independence", "two-sample") for name in TESTERS),
     "mean/gaussian-two-rounds",

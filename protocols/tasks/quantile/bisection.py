@@ -140,7 +140,7 @@ def _answer(
         low=float(low),
         high=float(high),
         stderr=math.hypot(sampling, rounding),
-        notes=(*notes, _COARSE) if rounding > sampling else notes,
+        notes=(_COARSE, *notes) if rounding > sampling else notes,
     )
 
 
