@@ -5,7 +5,7 @@ the worst has shares that differ by about as much as their noise. With c = 1 - 1
 error is close to 1 / (1/u + 1/c). On a small domain the estimate leans toward a projection, whose error is that of
 plain samples, and the forecast leans as far. `make bench-plans` checks it on gamma, ramp and two-level shares.
 
-On a pilot's shares, those well clear of their noise err as their readings do, and shrunk_error.py has the rest.
+On a pilot's shares, shrunk_error.py finds the error from a model of the protocol's noise.
 """
 
 import math
@@ -18,12 +18,14 @@ import numpy as np
 from fewbits.protocols.base.arrays import Array, Floats, tally
 from fewbits.protocols.kit import Coins, Protocol, Resolved, Sample
 from fewbits.protocols.stats.alphabets import even_blocks, sends_category
+from fewbits.protocols.stats.frequency_oracle import HitRates, partition_collision
 from fewbits.protocols.stats.shrinkage import weight_of_projection
 from fewbits.protocols.task import Forecast
 from fewbits.protocols.tasks.histogram import adaptive, blocks, samples
 from fewbits.protocols.tasks.histogram.shrunk_error import shrunk_error
 
-_CLEAR = 12  # Standard errors from zero, past which shrinkage leaves a reading alone.
+EXACT = HitRates(miss=0, gap=1)
+_EVEN_NOISE = HitRates(miss=0.5, gap=0.01)  # Readings whose noise is normal, and hardly depends on their share.
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,8 @@ class NoiseModel:
     """How a protocol's unbiased readings of the shares vary."""
 
     protocol: Protocol
-    sampling: float
-    """The part of a reading's variance, on uniform data, that is in proportion to its share."""
+    rates: HitRates
+    """The readings vary as such hits do, among as many users as give the error that the protocol predicts."""
     blocked: bool = False
     """Whether the readings are counts of hits in blocks."""
     adapts: bool = False
@@ -41,19 +43,20 @@ class NoiseModel:
     @classmethod
     def of(cls, study: Resolved, protocol: Protocol) -> "NoiseModel":
         if protocol.under == "matrix":
-            return cls(protocol, sampling=0)
+            return cls(protocol, _EVEN_NOISE)
         if protocol.name == samples.SIMULATED.name:
-            return cls(protocol, sampling=1)
+            return cls(protocol, EXACT)
         if protocol.name in (blocks.BLOCKS.name, adaptive.ADAPTIVE_BLOCKS.name) and not sends_category(study):
-            return cls(protocol, sampling=1, blocked=True, adapts=protocol.name != blocks.BLOCKS.name)
+            return cls(protocol, EXACT, blocked=True, adapts=protocol.name != blocks.BLOCKS.name)
         # Any other protocol is taken to send a cell of categories, through randomised response.
         channel = next(protocol.rounds(study, Coins(0))).channel
-        return cls(protocol, sampling=min(channel.response.keep * channel.symbols / study.size, 1))
+        collision = partition_collision(study.size, channel.symbols) if channel.symbols < study.size else 0
+        return cls(protocol, HitRates.of(channel.response, collision))
 
     @property
     def plain(self) -> bool:
         """Whether the estimate is the frequencies of exact samples, which are not shrunk."""
-        return self.sampling == 1 and not self.blocked
+        return not self.rates.miss and not self.blocked
 
     def worst(self, study: Resolved) -> float:
         error, blind = self.protocol.predict_worst(study), 1 - 1 / study.size
@@ -67,19 +70,13 @@ class NoiseModel:
         size, error = len(shares), self.protocol.predict_worst(study)
         if not error:
             return 0
-        variance = 2 * math.pi * (error / size) ** 2
-        background = variance * (1 - self.sampling)
-        slopes = np.full(size, variance * self.sampling * size) / (_attention(study, shares) if self.adapts else 1)
-        deviations = np.sqrt(background + slopes * shares * (1 - shares) / (1 - 1 / size))
-        expected = deviations / math.sqrt(2 * math.pi)
-        if self.plain:  # A count errs by at most twice its mean.
-            return float(np.minimum(expected, shares * np.exp(-np.minimum(shares / slopes, 0.5))).sum())
-        clear = int(np.count_nonzero(shares > _CLEAR * deviations))
-        faint = shares[clear:]
-        if not np.count_nonzero(faint):
-            return float(expected[:clear].sum())
-        left = max(shrunk_error(faint, background, slopes[clear:]), _unseen_unevenness(faint, expected[clear:].sum()))
-        return float(expected[:clear].sum() + left)
+        one_user = self.rates.variance(1)
+        users = one_user.at(np.array(1 / size)) / (2 * math.pi * (error / size) ** 2)
+        variance = one_user.times((users * (_attention(study, shares) if self.adapts else 1)) ** -0.5)
+        if not self.plain:
+            return shrunk_error(shares, variance)
+        normal = np.sqrt(variance.at(shares) / (2 * math.pi))  # But a count errs by at most twice its mean.
+        return float(np.minimum(normal, shares * np.exp(-np.minimum(shares * users, 0.5))).sum())
 
 
 def _error_of_samples(normal_error: float) -> float:
@@ -90,17 +87,6 @@ def _error_of_samples(normal_error: float) -> float:
     """
     each = 1 / (2 * math.pi) / normal_error / normal_error
     return math.exp(-each) if each < 0.5 else min(normal_error * math.exp(1 / (24 * each)), math.exp(-0.5))
-
-
-def _unseen_unevenness(shares: Floats, unshrunk_error: float) -> float:
-    """The least error to plan for, however even the pilot is.
-
-    Shrinkage draws even shares together, but only as far as the messages show that they are even. Over d categories
-    they cannot show a distance below about u / d^(1/4), which is the radius of a test of uniformity. It concerns only
-    the mass that the shares have in common with even ones.
-    """
-    even = np.minimum(shares, shares.mean()).sum()
-    return float(1 / (len(shares) ** 0.25 / unshrunk_error + 1 / even))
 
 
 def on_pilot(noise: Callable[[Resolved, Protocol], NoiseModel], pilot: Sample) -> Forecast:

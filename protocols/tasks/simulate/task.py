@@ -18,7 +18,7 @@ def total_variation(result: ResultData, population: Population, study: Resolved)
 
 def _noise(study: Resolved, protocol: Protocol) -> forecast.NoiseModel:
     """The samples are exact, so all of their noise is that of sampling."""
-    return forecast.NoiseModel(protocol, sampling=1)
+    return forecast.NoiseModel(protocol, forecast.EXACT)
 
 
 TASK = Task(
