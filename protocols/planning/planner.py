@@ -199,6 +199,8 @@ def _cautions(study: Resolved, reached: float, chosen: Option, options: list[Opt
         notes.append("With stop_early, accuracy is instead the half-width of each interval. The study may stop sooner.")
     if study.space_type is Numbers and study.family == "gaussian":
         notes.append("It assumes Gaussian values. On skewed ones, more users do not remove the error.")
+        if study.sparsity and "range" in study.inferred:
+            notes.append("It may count on every entry being near zero. Give range, and it holds for any mean in that.")
     if study.group and find_task(study.task).loss:
         notes.append(
             "This is for all groups together. For a group with a tenth of the devices, take ten times as many."
