@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from fewbits.inputs.dataset import Dataset, gather
 from fewbits.inputs.studies import read_files
-from fewbits.lab.memory import run_in_memory
 from fewbits.lab.report.plan import Plan
-from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.errors import InputError
 from fewbits.protocols.choice import candidates
 from fewbits.protocols.planning.planner import make_plan, users_for
-from fewbits.protocols.protocol import Protocol
 from fewbits.protocols.registry import find_task
-from fewbits.protocols.result import ResultData
 from fewbits.protocols.spaces.categories import Categories
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.strings import Strings
@@ -21,7 +17,6 @@ from fewbits.protocols.study.request import Study
 from fewbits.protocols.study.resolve import Observed, range_meaning, resolve, unused_notes
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.survey.request import Survey
-from fewbits.referee.engine import Engine
 
 if TYPE_CHECKING:
     from fewbits.lab.report.survey.plan import SurveyPlan
@@ -85,7 +80,7 @@ def plan(
     study = read_files(study)
     pilot = None if data is None else _gather_pilot(study, data)
     resolved, notes = (pilot.study, ()) if pilot else _without_data(study)
-    forecast = task.pilot_forecast(pilot, _trial) if pilot else None
+    forecast = task.pilot_forecast(pilot) if pilot else None
     notes += _pilot_notes(pilot, used=forecast is not None) if pilot else ()
     found = make_plan(resolved.with_users(study.users or 1), goal, forecast, unused_notes(study) + notes)
     if study.other is None and (reached := getattr(found, task.goal)):
@@ -111,7 +106,7 @@ def _live_users(study: Study, resolved: Resolved, pilot: Dataset | None, goal: f
     live = resolve(study.replace(other=True, **blanks), Observed(resolved.users, resolved.domain, resolved.range))
     forecast = None
     if pilot:  # (other) comes last, so its values fit the live study as they are.
-        forecast = find_task(study.task).pilot_forecast(replace(pilot, study=live.with_users(resolved.users)), _trial)
+        forecast = find_task(study.task).pilot_forecast(replace(pilot, study=live.with_users(resolved.users)))
     needed = users_for(live, goal, forecast, users)
     return max(needed, users) if forecast else needed  # A pilot's forecast may be simulated, and so lower by chance.
 
@@ -161,7 +156,3 @@ def _pilot_notes(pilot: Dataset, used: bool) -> tuple[str, ...]:
             "and leaves out the bias that clipping adds."
         )
     return tuple(notes)
-
-
-def _trial(study: Resolved, protocol: Protocol, values: Array) -> ResultData:
-    return run_in_memory(Engine(study, protocol, 0), values, 0)

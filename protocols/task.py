@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from fewbits.protocols.base.arrays import Array, Floats
+from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.base.models import Model
 from fewbits.protocols.population import Population, Sample
@@ -32,9 +32,6 @@ AnswerKind = Literal["shares", "top", "samples", "numbers", "curve", "verdict"]
 
 Forecast = Callable[[Resolved, Protocol], Prediction]
 """Given a study and a protocol, returns a `Prediction` of the error after shrinking or clipping."""
-
-Trial = Callable[[Resolved, Protocol, Array], ResultData]
-"""Runs a protocol in memory on fitted values, with a fixed seed."""
 
 Floors = Callable[[Resolved, Model, float], Iterable["Floor"]]
 """Lower bounds on the users with which any protocol of a model meets a goal."""
@@ -94,7 +91,7 @@ class Task:
 
     forecast: Forecast = lambda study, protocol: protocol.predict_worst
     """How a plan predicts error. Set it where shrinking or clipping the answer beats the protocol's prediction."""
-    pilot_forecast: Callable[[Sample, Trial], Forecast | None] = lambda pilot, trial: None
+    pilot_forecast: Callable[[Sample], Forecast | None] = lambda pilot: None
     """A forecast for data like a pilot sample's, where the pilot makes a difference."""
     floors: Floors = lambda study, model, goal: ()
     rates: Floors = lambda study, model, goal: ()

@@ -33,5 +33,5 @@ TASK = Task(
     loss=_LOSS,
     quantity="density",
     planned_for="a smooth density with no peak narrower than a tenth of the range",
-    pilot_forecast=lambda pilot, trial: on_pilot(pilot, _LOSS, _REHEARSALS),
+    pilot_forecast=lambda pilot: on_pilot(pilot, _LOSS, _REHEARSALS),
 )

@@ -33,7 +33,7 @@ TASK = Task(
     loss=Loss("expected total variation", total_variation),
     truth=lambda sample, result: sample.shares,
     forecast=lambda study, protocol: forecast.NoiseModel.of(study, protocol).worst,
-    pilot_forecast=lambda pilot, trial: forecast.on_pilot(forecast.NoiseModel.of, pilot),
+    pilot_forecast=lambda pilot: forecast.on_pilot(forecast.NoiseModel.of, pilot),
     floors=floors.floors,
     rates=floors.rates,
 )

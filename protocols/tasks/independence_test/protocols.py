@@ -25,7 +25,7 @@ from fewbits.protocols.planning.detectable import predicted_for
 from fewbits.protocols.rounds import Answer, Coins, Round, Rounds
 from fewbits.protocols.stats import contingency
 from fewbits.protocols.stats.sources import TEST_WITHOUT_TRUST
-from fewbits.protocols.task import Forecast, Trial
+from fewbits.protocols.task import Forecast
 from fewbits.protocols.tasks.independence_test import signs, tables
 from fewbits.protocols.tasks.independence_test.design import (
     ANY,
@@ -97,7 +97,7 @@ def _predict(protocol: str, leans: Leans, study: Resolved) -> float:
     return distance(study, _design(study, protocol), leans)
 
 
-def on_pilot(pilot: Sample, trial: Trial) -> Forecast:
+def on_pilot(pilot: Sample) -> Forecast:
     """No sign of a column with K shares p can lean more than K sum(p^2) - 1."""
     sizes = sizes_of(pilot.study)
     listed = pilot.values[(pilot.values < sizes).all(axis=1)]

@@ -40,6 +40,6 @@ TASK = Task(
     quantity="mean",
     truth=lambda sample, result: sample.mean,
     forecast=forecast.on_worst_data,
-    pilot_forecast=lambda pilot, trial: forecast.on_pilot(pilot),
+    pilot_forecast=forecast.on_pilot,
     floors=floors.floors,
 )

@@ -37,5 +37,5 @@ TASK = Task(
     quantity="quantile",
     truth=true_quantile,
     planned_for="smooth data that fill a tenth of the range or more",
-    pilot_forecast=lambda pilot, trial: on_pilot(pilot, _LOSS, _REHEARSALS),
+    pilot_forecast=lambda pilot: on_pilot(pilot, _LOSS, _REHEARSALS),
 )

@@ -30,5 +30,5 @@ TASK = Task(
     protocols=(protocols.CENTRAL, protocols.SIMULATE_AND_INFER, protocols.RANDOM_BLOCKS),
     loss=Loss("expected total variation of the samples' histogram", total_variation),
     forecast=lambda study, protocol: _noise(study, protocol).worst,
-    pilot_forecast=lambda pilot, trial: forecast.on_pilot(_noise, pilot),
+    pilot_forecast=lambda pilot: forecast.on_pilot(_noise, pilot),
 )

@@ -9,7 +9,7 @@ from fewbits.protocols.base.arrays import tally
 from fewbits.protocols.base.columns import Column
 from fewbits.protocols.kit import Categories, Floor, InputError, Model, Resolved, Sample, Task
 from fewbits.protocols.stats.paired_floors import uniformity_floors, uniformity_rates
-from fewbits.protocols.task import Forecast, Trial
+from fewbits.protocols.task import Forecast
 from fewbits.protocols.tasks.two_sample_test import protocols
 
 
@@ -25,7 +25,7 @@ def _require_two_groups(study: Resolved, fields: Sequence[Column]) -> None:
         )
 
 
-def _on_pilot(pilot: Sample, trial: Trial) -> Forecast:
+def _on_pilot(pilot: Sample) -> Forecast:
     """Groups in the pilot's proportions are worth fewer devices than equal ones."""
     codes, labels = pilot.columns[pilot.study.public_column or ""].coded()
     sizes = np.sort(tally(codes[codes >= 0], len(labels)))[-2:]
