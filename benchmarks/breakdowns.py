@@ -32,7 +32,7 @@ class Case:
     shares: Floats
     users: int
     """In a large group."""
-    trials: int = 200
+    trials: int = 400
     missing: float = 0.0
 
     @property
@@ -129,12 +129,12 @@ def _histogram(name: str, shares: Floats, users: int, **keys: Any) -> Case:
 
 def _table(name: str, cells: Floats, users: int, **keys: Any) -> Case:
     pairs = np.argwhere(np.ones_like(cells))
-    return Case(f"cross-table, {name}", {"domain": list(cells.shape), **keys}, pairs, cells.ravel(), users, 100)
+    return Case(f"cross-table, {name}", {"domain": list(cells.shape), **keys}, pairs, cells.ravel(), users, 200)
 
 
 def _numbers(task: str, name: str, law: tuple[Floats, Floats], users: int, missing: float = 0, **keys: Any) -> Case:
     keys = {"task": task, "range": (0, 100), "other": bool(missing), **keys}
-    trials = 400 if task == "mean" else 60
+    trials = 400 if task == "mean" else 40
     return Case(f"{task}, {name}", keys, law[0].reshape(len(law[1]), -1), law[1], users, trials, missing)
 
 

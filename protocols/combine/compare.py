@@ -3,8 +3,12 @@
 Shares and means are nearly normal. The error of a quantile, a ratio or a CDF can come in lumps. stats/readings.py says
 how each kind adds.
 
-Each entry has a p-value of its own, and Simes's rule joins them. A density is tested by its CDF, whose band already
-holds everywhere at once. Its heights would not do, since a smaller study smooths them more.
+Each entry has a p-value of its own, and Simes's rule joins them. A density's entries are those of its CDF, whose
+band already holds everywhere at once. Its heights would not do, since a smaller study smooths them more.
+
+The intervals of quantiles and densities are cautious, so their counts are tested too, in same_distribution.py. For
+quantiles that test must also be borne out by the estimates and their standard errors. Those alone would not keep the
+level on tied data, where estimates lean by different amounts.
 """
 
 from dataclasses import replace
@@ -17,11 +21,14 @@ from fewbits.protocols.combine.grids import cdf_of, on_one_grid
 from fewbits.protocols.combine.labels import aligned
 from fewbits.protocols.combine.parts import Kind, is_copy, is_group_of, kind_of, share_groups, shared_facts
 from fewbits.protocols.combine.pool import pool
+from fewbits.protocols.combine.same_distribution import pvalue_from_counts
 from fewbits.protocols.result import CrossTable, Figures, ResultData
-from fewbits.protocols.stats.readings import Lumps, Readings, any_of
+from fewbits.protocols.stats.readings import Lumps, Readings, any_of, normal_pvalues
 
+_COUNTS_PART = 0.9  # Of alpha. The rest is for the intervals, which do better only on ties or a handful of devices.
 _SAME = "These are one and the same result. The intervals are those of two separate studies that happened to agree."
 _OVERLAP = "One result is a group of the other. The intervals treat them as separate, and so are wider than need be."
+_SHARPER = "The p-value tests the counts directly, so it can show a difference that these cautious intervals do not."
 
 
 class _Difference(NamedTuple):
@@ -69,7 +76,15 @@ def _compared(a: ResultData, b: ResultData, kind: Kind) -> tuple[ResultData, Flo
     pvalue = any_of(pvalues)
     if kind == "curve":
         band, pvalues = _lumpy(cdf_of(a), cdf_of(b), a.alpha)
-        facts, pvalue = replace(facts, cdf=band.estimate, cdf_low=band.low, cdf_high=band.high), float(pvalues.min())
+        facts = replace(facts, cdf=band.estimate, cdf_low=band.low.clip(-1), cdf_high=band.high.clip(max=1))
+        pvalue = float(pvalues.min())
+    if kind in ("quantiles", "curve") and (by_counts := pvalue_from_counts(a, b)) is not None:
+        if kind == "quantiles":  # Distributions may differ, and yet agree at these quantiles.
+            assert figures.stderr is not None
+            by_counts = max(by_counts, any_of(normal_pvalues(figures.estimate, figures.stderr)))
+        sharper = by_counts / _COUNTS_PART <= a.alpha < pvalue
+        facts = replace(facts, notes=facts.notes + (_SHARPER,) * sharper)
+        pvalue = min(by_counts / _COUNTS_PART, pvalue / (1 - _COUNTS_PART), 1)
     if a.table and b.table:
         table, of_margins = _tables(a.table, b.table, a.alpha)
         facts, pvalue = replace(facts, table=table), any_of(np.append(pvalues, of_margins))

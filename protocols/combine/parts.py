@@ -8,7 +8,7 @@ from fewbits.protocols.base.columns import name_key
 from fewbits.protocols.base.errors import InputError, brief
 from fewbits.protocols.base.models import MODELS
 from fewbits.protocols.registry import find_task, task_names
-from fewbits.protocols.result import Measured, Response, ResultData, Traffic
+from fewbits.protocols.result import RAW_MARK, Measured, Response, ResultData, Traffic
 
 Kind = Literal["shares", "top", "numbers", "quantiles", "curve"]
 
@@ -119,9 +119,16 @@ def shared_facts(results: Sequence[ResultData]) -> ResultData:
         q=first.q,
         traffic=Traffic(sum(traffic.payload_bits for traffic in each("traffic"))),
         seconds=sum(each("seconds")),
-        # Other notes speak of one result's counts or intervals, and would be untrue here.
-        notes=tuple(dict.fromkeys(note for notes in each("notes") for note in notes if "not private" in note)),
+        notes=_privacy_notes(results),
     )
+
+
+def _privacy_notes(results: Sequence[ResultData]) -> tuple[str, ...]:
+    """Other notes speak of one result's data or intervals, and would be untrue here."""
+    notes = [note for result in results for note in result.notes if "not private" in note and RAW_MARK not in note]
+    if any(result.measured and "range" in result.measured.inferred for result in results):
+        notes.append("A range was inferred from the data, and is not private. Give `range` for a private study.")
+    return tuple(dict.fromkeys(notes))
 
 
 def _response(responses: Sequence[Response]) -> Response:

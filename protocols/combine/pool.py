@@ -65,12 +65,12 @@ def _pooled(results: Sequence[ResultData], kind: Kind) -> ResultData:
     count = sum(result.pooled or 1 for result in results)
     if len(results) == 1:
         return replace(results[0], pooled=count, groups=None)
+    if kind in ("quantiles", "curve"):
+        return replace(pooled_distribution(results), pooled=count)
     results, notes = aligned(results, kind)
     facts = shared_facts(results)
     facts = replace(facts, pooled=count, labels=results[0].labels, notes=facts.notes + notes)
     weights = np.array([result.users for result in results]) / facts.users
-    if kind in ("quantiles", "curve"):
-        return pooled_distribution(results, weights, facts)
     parts = [result.figures() for result in results]
     average = _average(parts, weights, facts.alpha)
     if kind == "numbers" and (tally := _mean_tally(results)):

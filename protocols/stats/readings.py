@@ -88,7 +88,7 @@ class Readings:
         score = np.full(len(gap), self.z)
         for _ in range(_STEPS if excess.any() else 1):
             score = _scores(gap, np.sqrt(self.variance + excess * score / self.z**3))
-        return _pvalues(score)
+        return normal_pvalues(score, np.ones(1))
 
 
 class Lumps(NamedTuple):
@@ -120,7 +120,7 @@ class Lumps(NamedTuple):
     def pvalues(self, alpha: float, rounding: Floats) -> Floats:
         """For each entry, that it is 0. A lump is no evidence, nor is what `rounding` could explain."""
         clear = np.abs(self.value) - np.where(self.value > 0, self.down, self.up) - rounding
-        return _pvalues(_scores(clear.clip(0), self.even / normal_reach(alpha)))
+        return normal_pvalues(clear.clip(0), self.even / normal_reach(alpha))
 
 
 def _scores(gaps: Floats, errors: Floats) -> Floats:
@@ -128,8 +128,9 @@ def _scores(gaps: Floats, errors: Floats) -> Floats:
     return np.asarray(gaps / np.maximum(errors, np.maximum(gaps / 37, np.finfo(float).tiny)))
 
 
-def _pvalues(score: Floats) -> Floats:
-    return np.asarray(2 * ndtr(-score))
+def normal_pvalues(values: Floats, errors: Floats) -> Floats:
+    """For each value, that it is 0 but for a normal error."""
+    return np.asarray(2 * ndtr(-_scores(np.abs(values), errors)))
 
 
 def any_of(pvalues: Floats) -> float:

@@ -159,3 +159,34 @@ def test_what_has_no_intervals_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             pool(given)
+
+
+@pytest.mark.parametrize("task", ["quantile", "density"])
+def test_counts_show_a_shift_that_the_intervals_cannot(task):
+    """The shift is about eight standard errors. The studies differ in size, and so in their cuts."""
+    rng, keys = np.random.default_rng(0), {"task": task, "range": (0, 100), "epsilon": 2}
+    a, b, same = (run(rng.gamma(3, 8, size) + shift, size, **keys) for size, shift in [(9000, 5), (12000, 0), (900, 0)])
+    assert compare(a, b).pvalue < 0.001 and compare(b, a).pvalue == pytest.approx(compare(a, b).pvalue)
+    assert compare(b, same).pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("task", ["quantile", "density"])
+def test_distributions_from_unlike_channels_and_ranges_still_pool(task):
+    values = np.linspace(0, 10, 3001)
+    parts = [
+        run(values[seed:], seed, task=task, epsilon=epsilon, alpha=FALSE_ALARM)
+        for seed, epsilon in enumerate([4, 4, 6])
+    ]
+    exact, averaged = pool(parts[:2]), pool(parts)
+    assert ["an average" in " ".join(each.notes) for each in (exact, averaged)] == [False, True]
+    for each in exact, averaged:
+        low, high = (each.cdf_low[512], each.cdf_high[512]) if task == "density" else (each.low / 10, each.high / 10)
+        assert 0.3 < low < 0.5 < high < 0.7
+
+
+@pytest.mark.parametrize("keys", [{"protocol": "central"}, {}, {"range": (0, 30), "model": "sequential"}])
+def test_studies_that_were_asked_differently_and_disagree_allow_all_between_them(keys):
+    parts = [
+        run(np.linspace(0, 10, 2000) + shift, task="quantile", q=0.25, alpha=FALSE_ALARM, **keys) for shift in (0, 20)
+    ]
+    assert pool(parts).low <= 5 <= pool(parts).high

@@ -38,6 +38,10 @@ def test_a_run_names_a_key_that_it_has_no_use_for(keys):
     assert [note.split()[0] for note in result.notes if note not in plain.notes] == list(keys)
 
 
+def test_a_run_through_a_link_does_not_wait_out_its_duration():
+    assert fewbits.run(Study(epsilon=1, duration="1d"), [0, 1], via="grpc", processes=1).users == 2
+
+
 @pytest.mark.parametrize(
     ("keys", "advice"),
     [
