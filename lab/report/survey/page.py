@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 from markupsafe import Markup
@@ -53,29 +55,23 @@ def _without_truth(period: Period) -> Period:
     return replace(period, questions=questions)
 
 
-def _stretch(history: History) -> int:
-    return -(-parse_duration("per", history.per) // parse_duration("every", history.every))
-
-
 def _stretches(history: History, series: Series) -> Series:
-    """Its last two stretches of `per`, each pooled. An earlier one that is not whole is left out."""
-    size = _stretch(history)
-    return replace(series, periods=series.periods[-size * (2 if len(series.periods) >= 2 * size else 1) :]).pooled(size)
+    """Its last stretch of `per`, and the one before if it was asked then, each pooled."""
+    end, per = datetime.fromisoformat(series.periods[-1].end), timedelta(seconds=parse_duration("per", history.per))
+    ages = groupby(series.periods, lambda period: (end - datetime.fromisoformat(period.end)) // per)
+    stretches = [replace(series, periods=list(periods)).pooled() for age, periods in ages if age < 2]
+    return replace(series, periods=[stretch.periods[0] for stretch in stretches])
 
 
 def _standing(series: Series, recent: Series, names: Sequence[str]) -> list[list[str]]:
     """For each name, the figure of the latest period, of the last stretch, and of the one before."""
     table = np.concatenate([replace(series, periods=series.periods[-1:]).table(names), recent.table(names)[::-1]])
-    return [[cell or "none" for cell in row] for row in zip(*cells(series.latest, table), strict=True)]
+    return [[cell or "no data" for cell in row] for row in zip(*cells(series.latest, table), strict=True)]
 
 
 def _standing_table(history: History, periods: Sequence[Period], rows: list[Row]) -> Table:
-    pooled = min(_stretch(history), len(periods))
-    headings = [
-        f"period from {history.date(periods[-1].start)}",
-        f"last {counted(pooled, 'period')}",
-        f"the {pooled:,} before",
-    ]
+    per = duration_words(history.per, bare=True)
+    headings = [f"period from {history.date(periods[-1].start)}", f"last {per}", f"the {per} before"]
     width = max((len(row.figures) for row in rows), default=0)
     padded = [Row(row.label, row.figures + [""] * (width - len(row.figures))) for row in rows]
     return Table(Row("", headings[:width]), padded)
@@ -144,10 +140,10 @@ def _group_parts(history: History, series: Series, recent: Series) -> list[Marku
     latest, groups, size = series.latest, series.groups, _block_size(series, _GROUP_POINTS)
     column = (latest.measured and latest.measured.group) or "group"
     lines = f"the {_GROUP_LINES} largest of {len(groups)} groups" if len(groups) > _GROUP_LINES else "each group"
-    pooled, last = f", {size} periods at a time" * (size > 1), min(_stretch(history), len(series.periods))
-    words = f"The chart has {lines}{pooled}. The table is for the last {counted(last, 'period')}."
+    pooled = f", {size} periods at a time" * (size > 1)
+    words = f"The chart has {lines}{pooled}. The table is for the last {duration_words(history.per, bare=True)}."
     names = series.telling(_GROUP_PANELS)
-    draw = partial(pictures.draw_groups, series.pooled(size), names, groups[:_GROUP_LINES])
+    draw = partial(pictures.draw_groups, series.pooled(size), names, sorted(groups[:_GROUP_LINES]))
     picture = html_picture(f"{series.question} by {column}", draw, pictures.rows_for(len(names)))
     names = series.telling(_GROUP_COLUMNS)
     own = by_group(whole) if (whole := recent.periods[-1].questions[series.question]) else {}

@@ -46,6 +46,8 @@ def draw_over_time(series: Series, size: int, names: Sequence[str], alerts: Sequ
                 _middles(true.periods),
                 true.table(names)[:, at, 3],
                 color=ORANGE,
+                marker=".",
+                markersize=2,
                 linewidth=1,
                 label="true (not private)",
             )
