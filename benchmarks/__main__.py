@@ -16,13 +16,13 @@ from benchmarks.report import Row, hardware
 # A part is a module's `measure()`, or its `measure_time()` if the name ends in -time.
 SEEDED = (
     *("optimal", "users", "coverage", "simulation", "leaky", "identity", "matrix", "contingency", "hitters"),
-    *("independence", "means", "live_means", "vectors", "quantiles", "models", "plans"),
+    *("independence", "means", "live_means", "vectors", "quantiles", "models", "plans", "surveys"),
 )
 """These give the same figures under any load."""
 TIMED = (
     *("speed", "timing", "identity-time", "contingency-time", "hitters-time", "vectors-time", "plans-time"),
     *("bytes", "bandwidth", "connections", "opening", "reports", "gateway", "broker", "device", "reading", "sweep"),
-    "live_surveys",
+    *("surveys-time", "live_surveys"),
 )
 """These measure time, memory or traffic, and need an idle machine."""
 # The validity sweep repeats each setting as often as processor time allows, so it belongs to neither group.

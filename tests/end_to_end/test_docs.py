@@ -44,7 +44,7 @@ FOLDERS = [
     "tests",
 ]
 # A path from the root to a file or a folder. One that is part of a longer path, a URL or a pattern does not match.
-PATH = re.compile(rf"(?<![\w./}}-])(?:{'|'.join(FOLDERS)})/(?:[\w-]+/)*(?:[\w-]+\.\w+|(?=[`\s]))")
+PATH = re.compile(rf"(?<![\w./}}-])(?:{'|'.join(FOLDERS)})/(?:[\w-]+/)*(?:[\w-]+(?:\.\w+)+|(?=[`\s]))")
 
 # What a page takes to have been done already.
 OPEN_STUDY = """

@@ -5,13 +5,14 @@ import re
 from support import ROOT
 
 import fewbits
-from fewbits.inputs import studies, values
+from fewbits.inputs import logs, studies, values
 from fewbits.inputs.tables import grid, layout, source, text, workbook
 from fewbits.lab.sweep import populations, schema
 from fewbits.protocols.base import limits
 from fewbits.protocols.base.text import MAX_LABEL
 from fewbits.protocols.channels import matrix
 from fewbits.protocols.spaces import categories
+from fewbits.protocols.survey.rota import MAX_CYCLE
 from fewbits.referee import admission, server
 from fewbits.runtime import credentials, files, grpc_settings
 from fewbits.runtime.workers import MAX_PROCESSES
@@ -31,6 +32,9 @@ FIGURES = {
     "cells of a cross-table": [limits.MAX_CATEGORIES],
     "entries of a matrix, or of a list of matrices": [matrix.MAX_ENTRIES],
     "devices, rows, or the sum of the counts": [limits.MAX_USERS],
+    "questions of a survey": [limits.MAX_QUESTIONS],
+    "periods in `per`": [MAX_CYCLE - 1],
+    "periods of a log, from its first row to its last": [logs.MAX_PERIODS],
     "a line": [text.MAX_LINE],
     "a quoted cell": [text.MAX_LINE],
     "columns": [limits.MAX_COLUMNS],
