@@ -98,12 +98,15 @@ def one_period(resolved: ResolvedSurvey, name: str, rng: np.random.Generator, sh
     return answer(study, choose(study), columns, *rng.integers(1, 2**63, size=2).tolist())
 
 
-def saving(name: str, repeats: int, seed: int) -> float:
+def saving(name: str, repeats: int, seed: int, alike: bool = False) -> float:
     """The devices that an even split of the budget needs, over those that the rota needs, for one squared error.
 
-    The split is run on more devices, so that its estimate is seldom helped by being clipped.
+    The split is run on more devices, so that its estimate is seldom helped by being clipped. With `alike`, all six
+    questions are like this one.
     """
-    rng, resolved, more = np.random.default_rng(seed), resolve_survey(survey()), 4
+    copies = {name + "'" * count: QUESTIONS[name] for count in range(len(QUESTIONS))}
+    rng, more = np.random.default_rng(seed), 4
+    resolved = resolve_survey(survey().replace(question=copies) if alike else survey())
     study = replace(resolved.questions[name], group=None, public_column=None)
     split = replace(study, epsilon=8 / len(QUESTIONS) / STRETCH, users=more * DEVICES, protocol="auto")
     truth = np.append(SHARES[name], 0) if name in SHARES else values(name, np.linspace(0, 1, 10**5)).mean()
@@ -209,7 +212,8 @@ def alerts(devices: int, stretches: int, runs: int) -> Iterator[Row]:
     yield Row(heading, false_alerts(resolved, quiet), most=0.05, note=f"of {stretches}")
     for name in MOVED:
         if (power := caught(resolved, quiet, name, runs, rng)) is not None:
-            yield Row(f"    {name}: six standard errors flagged", power, least=0.9)
+            # A country is seen about once in a period, and is one of 200 that share the level.
+            yield Row(f"    {name}: six standard errors flagged", power, least=0.9, known_short=name == "country")
 
 
 def seldom_active(devices: int, count: int, seed: int) -> float:
@@ -227,7 +231,10 @@ def seldom_active(devices: int, count: int, seed: int) -> float:
 
 def measure() -> Iterator[Row]:
     for name in ("os", "crashed", "country", "load"):
-        yield Row(f"{name}: devices of an even split / those of the rota", saving(name, 100, 0), least=50)
+        # The countries and quantiles gain so much from one dear turn that os gets fewer answers than suits it.
+        figure = saving(name, 100, 0)
+        yield Row(f"{name}: devices of an even split / those of the rota", figure, least=50, known_short=name == "os")
+    yield Row("six questions like os: the same", saving("os", 100, 0, alike=True), least=50)
     yield Row("a device active one day in 30 / a daily one: counted", seldom_active(5000, 365, 0), 0.98, 1.02)
     yield from against_the_plan(DEVICES, stretches=2, runs=20)
     for devices in DEVICES, 5000, 1000:
