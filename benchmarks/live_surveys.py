@@ -112,16 +112,16 @@ def most_in_a_stretch(charges: list[tuple[float, int]], seconds: float) -> float
     return max(sum(loss for sent, loss in charges if first <= sent <= first + seconds) for first, _ in charges) / UNITS
 
 
-def file_and_results(state: Path) -> tuple[int, int]:
-    """The bytes of the state file, and those of the results and alerts in it."""
+def stored(state: Path) -> tuple[int, ...]:
+    """The bytes of the state file, those of the results and alerts in it, and how many studies it holds."""
     with closing(sqlite3.connect(state / "referee.db")) as db:
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         results = "SELECT sum(length(results) + length(alerts)) FROM periods"
-        return db.execute(size).fetchone()[0], db.execute(results).fetchone()[0]
+        return tuple(db.execute(query).fetchone()[0] for query in (size, results, "SELECT count(*) FROM studies"))
 
 
 async def run_periods(referee: Server) -> list[Row]:
-    """Ten devices and a gateway stay connected, and another gateway visits once in each period."""
+    """Nine devices and a gateway of two stay connected, and another gateway visits once in each period."""
     rng, marks = np.random.default_rng(0), []
     lasting = fewbits.Fleet(referee.invite, referee.state / "lasting", people(rng, 11), connections=10, budget=1e6)
     visiting = fewbits.Fleet(referee.invite, referee.state / "visiting", people(rng, 20_000), budget=1e6)
@@ -133,20 +133,20 @@ async def run_periods(referee: Server) -> list[Row]:
             await visiting.run(drain=True)
             if period in (SETTLED, PERIODS):
                 await analyst.history("app", last=1)
-                marks.append((referee.resident_kib(), referee.cpu_seconds(), *file_and_results(referee.state)))
+                marks.append((referee.resident_kib(), referee.cpu_seconds(), *stored(referee.state)))
         connected.cancel()
-    (memory, cpu, file, results), before = np.subtract(marks[1], marks[0]), marks[0][0]
-    periods, span = PERIODS - SETTLED, f"from period {SETTLED} to {PERIODS:,}"
+    (memory, cpu, file, results, studies), before = np.subtract(marks[1], marks[0]), marks[0][0]
+    periods, span, held = PERIODS - SETTLED, f"from period {SETTLED} to {PERIODS:,}", f"{before / 1024:.0f} MiB"
     return [
-        Row(
-            f"the referee's memory, {span}, as a ratio", 1 + memory / before, most=1.03, note=f"{before / 1024:.0f} MiB"
-        ),
+        # SQLite's cache fills up to 2 MiB as the file grows, and its pages may be half empty.
+        Row(f"the referee's memory, {span}, as a ratio", 1 + memory / before, most=1.05, note=held),
         Row(
             "its file's growth over that of the results",
             file / results,
-            most=1.5,
-            note=f"{file / periods:.0f} bytes a period",
+            most=2,
+            note=f"{file / periods:.0f} B a period",
         ),
+        Row("    further studies that it holds", studies, most=0),
         Row("its processor time for a period of two questions, in ms", 1000 * cpu / periods),
     ]
 

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 import fewbits
-from benchmarks.live_surveys import BUDGET, DAY, file_and_results, live_through, people, survey
+from benchmarks.live_surveys import BUDGET, DAY, live_through, people, stored, survey
 from fewbits.protocols.survey import alerts, resolved
 
 
@@ -34,7 +34,8 @@ async def test_the_referee_holds_no_more_objects_after_more_periods(dated, monke
     monkeypatch.setattr(alerts, "MEMORY", 3)
     gateway = fewbits.Fleet(dated.invite, dated.folder / "gateway", people(np.random.default_rng(0), 300), budget=1e6)
     await dated.analyst.open(survey(1))
-    before, (size, results) = await after(5), file_and_results(dated.state)
+    before, first = await after(5), stored(dated.state)
     later = await after(15)
     assert not {kind for kind, count in later.items() if count > before.get(kind, 0) + 10}
-    assert file_and_results(dated.state)[0] - size <= 2 * (file_and_results(dated.state)[1] - results) + 8192
+    file, results, studies = np.subtract(stored(dated.state), first)
+    assert file <= 2 * results + 8192 and studies == 0
