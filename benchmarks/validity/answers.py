@@ -12,6 +12,7 @@ from benchmarks.validity.evidence import Observation
 from benchmarks.validity.trial import Trial, without_widening
 from fewbits import Result
 from fewbits.protocols.base.arrays import Flags, Floats
+from fewbits.protocols.base.text import label_text
 
 MISSES = 0.07  # Of a 95% interval.
 LEVEL = 0.06  # Of a test at 5%.
@@ -78,7 +79,7 @@ def flaws(trial: Trial, result: Result) -> Iterator[str]:
     """What is wrong with one result on its face, and so needs no statistics."""
     if trial.task.null and not 0 <= result.pvalue <= 1:
         yield "the p-value is not a probability"
-    if trial.task.answer == "samples" and not set(np.asarray(result.estimate).tolist()) <= set(trial.law.labels):
+    if trial.task.answer == "samples" and not _samples(result).keys() <= set(map(label_text, trial.law.labels)):
         yield "a sample is not one of the labels"
     if trial.task.answer == "samples" or result.estimate is None:
         return
@@ -177,9 +178,9 @@ def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -
     values = trial.keys["users"] * (1 - trial.source.missing) / trial.keys.get("dimension", 1)
     # A quantile or curve of tied data can stand still, whatever its standard error must allow for.
     may_stand_still = np.isnan(first.truth).all() and trial.setting.data["shape"] in TIED
-    # So can a share of a few hits, or an entry of a sparse mean that is set to 0.
-    sparse = trial.task.answer == "shares" or "sparsity" in trial.keys
-    well_seen = first.truth**2 > 2**2 * stated if sparse else known
+    well_seen = known.copy()
+    for end in _sticking_points(trial, results[0]):
+        well_seen &= (first.truth - end) ** 2 > 2**2 * stated
     # A result that says it is cautious gives a bound, and not an estimate of the spread.
     excused = values < 1000 or may_stand_still or any("cautious" in note for each in results for note in each.notes)
     for name, flags in chosen.items():
@@ -189,6 +190,14 @@ def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -
         if (flags := flags & well_seen).any() and not excused:
             allowed = STDERR_OVER**2 * real[flags].mean() + (_UNSEEN * unit / values) ** 2
             yield f"{name} is too large", Observation(stated[flags].mean(), allowed)
+
+
+def _sticking_points(trial: Trial, result: Result) -> list[float]:
+    """Values at which an estimate piles up, so that near them it varies less than any standard error can know."""
+    if trial.task.answer == "shares":
+        return [0, 1]
+    clipped = trial.task.quantity == "mean" and result.unbiased is None
+    return [0] * ("sparsity" in trial.keys) + list(trial.source.ends if clipped else ())
 
 
 def _against_projection(entries: Entries) -> Observations:
@@ -206,9 +215,15 @@ def _projection(point: Floats) -> Floats:
     return (point - ((ordered.cumsum() - 1) / np.arange(1, len(point) + 1)).max()).clip(0)
 
 
+def _samples(result: Result) -> Counter[str]:
+    """By text, which is how samples come where the labels mix numbers and words."""
+    counts = Counter(np.asarray(result.estimate).tolist())
+    return Counter({label_text(label): count for label, count in counts.items()})
+
+
 def _exactness(trial: Trial, result: Result) -> Observations:
     """Exact samples pass a binomial test of the commonest category's count, but for its level."""
-    samples, top = np.asarray(result.estimate).tolist(), int(trial.law.shares.argmax())
-    hits, share = Counter(samples)[trial.law.labels[top]], min(trial.law.shares[top], 1)
-    tail = min(bdtr(hits, len(samples), share), bdtrc(hits - 1, len(samples), share))
+    samples, top = _samples(result), int(trial.law.shares.argmax())
+    hits, share = samples[label_text(trial.law.labels[top])], min(trial.law.shares[top], 1)
+    tail = min(bdtr(hits, samples.total(), share), bdtrc(hits - 1, samples.total(), share))
     yield "level of a test that samples are exact", Observation(2 * tail <= result.alpha, LEVEL)
