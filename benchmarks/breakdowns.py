@@ -6,7 +6,7 @@ study's top level, which decoded the same messages at once. A figure is the wors
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -173,11 +173,23 @@ CASES = (
 )
 
 
-def measure() -> Iterator[Row]:
-    for number, case in enumerate(CASES):
-        found = score(case, case.trials, np.random.default_rng(number))
+def rows_of(scores: Iterable[Score]) -> Iterator[Row]:
+    """A trial has only one pool, so the target for pools is set on all the cases of a kind together."""
+    pools = defaultdict(list)
+    for case, found in zip(CASES, scores, strict=True):
+        pools[case.name.partition(",")[0]].append(found)
         yield Row(f"{case.name}: covered by group", found.coverage("group"), least=0.93)
         yield Row("    covered for a difference", found.coverage("difference"), least=0.93)
-        yield Row("    covered in a pool", found.coverage("pool"), least=0.93, note=f"of {case.trials} trials")
+        yield Row("    covered in a pool", found.coverage("pool"), note=f"of {case.trials} trials")
         yield Row("    pool's width / one study's", found.widening)
         yield Row("    level", found.rate("same"), most=0.06, note=f"power {found.rate('different'):.2f}")
+    for kind, each in pools.items():
+        together = Score()
+        for found in each:
+            for key, outcomes in found.covered.items():
+                together.covered[key] += outcomes
+        yield Row(f"{kind}, all cases: pools covered", together.coverage("pool"), least=0.93)
+
+
+def measure() -> Iterator[Row]:
+    return rows_of(score(case, case.trials, np.random.default_rng(number)) for number, case in enumerate(CASES))

@@ -29,7 +29,7 @@ from fewbits.protocols.channels.prefix import Prefix, Substring, fingerprints
 from fewbits.protocols.channels.response import RandomisedResponse
 from fewbits.protocols.channels.shifted_bins import ShiftedBins
 from fewbits.protocols.channels.tiered_hash import TieredHash
-from fewbits.protocols.spaces.categories import Categories, Pairs, Referenced
+from fewbits.protocols.spaces.categories import Categories, Crossed, Pairs, Referenced
 from fewbits.protocols.spaces.numbers import Numbers
 from fewbits.protocols.spaces.strings import Strings
 from support import ROOT
@@ -162,6 +162,7 @@ def space_vectors():
         (Strings(3), [[""]]),
         (Referenced.around(named, np.array([0, 0, 1.0, 0, 0])), [["Red"], ["blue"], [""]]),
         (Referenced.around(Categories(3), np.array([0, 1.0, 0])), [["2"], ["3"], [""]]),
+        (Crossed.around(Pairs(named, Categories(3, other=True))), [["ab", "2"], ["x", "0"], ["Red", ""]]),
     ):
         message, documents = encode_space(space)
         yield {
