@@ -84,7 +84,7 @@ def _compared(a: ResultData, b: ResultData, kind: Kind) -> tuple[ResultData, Flo
             by_counts = max(by_counts, any_of(normal_pvalues(figures.estimate, figures.stderr)))
         sharper = by_counts / _COUNTS_PART <= a.alpha < pvalue
         facts = replace(facts, notes=facts.notes + (_SHARPER,) * sharper)
-        pvalue = min(by_counts / _COUNTS_PART, pvalue / (1 - _COUNTS_PART), 1)
+        pvalue = min(by_counts / _COUNTS_PART, pvalue / (1 - _COUNTS_PART), 1.0)
     if a.table and b.table:
         table, of_margins = _tables(a.table, b.table, a.alpha)
         facts, pvalue = replace(facts, table=table), any_of(np.append(pvalues, of_margins))

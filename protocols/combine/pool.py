@@ -25,6 +25,7 @@ from fewbits.protocols.result import CrossTable, Figures, Measured, ResultData
 from fewbits.protocols.stats.mean_tallies import added, mean_of
 from fewbits.protocols.stats.readings import Readings
 from fewbits.protocols.stats.shrinkage import shrink_gaussian
+from fewbits.protocols.stats.widening import widen_to_hold
 
 
 def pool(results: Sequence[ResultData], *, by_group: bool = True) -> ResultData:
@@ -82,6 +83,9 @@ def _pooled(results: Sequence[ResultData], kind: Kind) -> ResultData:
         figures = average.figures(_shares(average, exact=facts.epsilon is None), 0, 1)
     else:
         figures = _within(average.figures(average.value), *((0, 1) if kind == "top" else _bounds(facts)))
+    if facts.measured and (radius := facts.measured.radius):
+        inside = figures.estimate * (radius / max(float(np.linalg.norm(figures.estimate)), radius))
+        figures = Figures(inside, *widen_to_hold(inside, figures.low, figures.high), figures.unbiased, figures.stderr)
     figures = replace(figures, truth=_truth(parts, weights))
     tables = [result.table for result in results if result.table]
     table = _table(tables, parts, weights, figures, facts.alpha) if tables else None

@@ -190,3 +190,8 @@ def test_studies_that_were_asked_differently_and_disagree_allow_all_between_them
         run(np.linspace(0, 10, 2000) + shift, task="quantile", q=0.25, alpha=FALSE_ALARM, **keys) for shift in (0, 20)
     ]
     assert pool(parts).low <= 5 <= pool(parts).high
+
+
+def test_a_pooled_mean_stays_in_its_ball():
+    pooled = pool(run(np.full((5, 16), 0.25), seed, task="mean", family="ball", epsilon=1) for seed in range(3))
+    assert np.linalg.norm(pooled.estimate) == pytest.approx(1) and np.linalg.norm(pooled.unbiased) > 1
