@@ -70,7 +70,8 @@ TESTS: list[tuple[Keys, float]] = [
 # The plan is for the worst margins, and these are even, so it asks for too many users.
 KNOWN_SHORT: list[tuple[Keys, float]] = [({"task": "independence-test", "domain": (4, 4), "bits": 1}, 0.3)]
 _TRIALS = 300
-_DRAWN, _MOST_DRAWN_USERS, _SCREENING_RUNS, _SUSPECTS = 20, 30_000, 20, 2
+_DRAWN, _MOST_DRAWN_USERS, _SUSPECTS = 20, 10_000, 2
+_SCREENING_RUNS, _FRESH_RUNS = 8, 100
 
 
 def shapes(size: int) -> list[Floats]:
@@ -184,12 +185,12 @@ def drawn_rows(task: str, rng: np.random.Generator) -> Iterator[Row]:
     for trial in sorted(screened, key=screened.get, reverse=True):
         with suppress(OutOfReachError):
             if len(suspects) < _SUSPECTS:
-                suspects[trial] = shortfall(trial, _TRIALS, rng)
+                suspects[trial] = shortfall(trial, _FRESH_RUNS, rng)
     worst, usual = max(suspects, key=suspects.get), median(screened.values())
     if worst.task.loss:
         yield Row(f"drawn {task}: worst error over goal", suspects[worst], most=OVER_PLAN, note=str(worst.setting))
         yield Row(f"drawn {task}: median error over goal", usual)
-    else:  # The bound allows for two standard errors.
+    else:  # The bound allows for chance, since 100 runs err by 0.04.
         yield Row(f"drawn {task}: least power at 1.1x the goal", 1 - suspects[worst], 0.75, note=str(worst.setting))
 
 

@@ -37,6 +37,7 @@ _MOST_STRATA, _STRATUM_ANSWERS = 16, 20
 _USUAL_ANSWERS = 12  # Where strata have fewer on average, their uneven sizes cost more than they save.
 _FEWEST_ANSWERS = 3  # A stratum with fewer shows no variance or skew.
 _USUAL_SPREAD = 0.5  # Of radius. It decides only whether `auto` takes this or `ball`, whose error hardly depends on it.
+_ENOUGH_TO_SEARCH, _FINE_LEVELS = 200, 8  # With fewer users a search is mostly luck, and fine rounding does better.
 _Offset = TypeVar("_Offset", float, Floats)
 
 
@@ -205,7 +206,9 @@ def error_on(study: Resolved, rounded: Callable[[int, int], tuple[Floats, Floats
 
 def _no_search_instead(study: Resolved) -> None:
     unknown_sigma = study.family == "gaussian" and study.sigma is None
-    if unknown_sigma and study.protocol == "auto" and interactive(study.model or "sequential"):
+    if not (unknown_sigma and study.protocol == "auto" and interactive(study.model or "sequential")):
+        return
+    if study.users >= _ENOUGH_TO_SEARCH or best_levels(study).cells < _FINE_LEVELS:
         raise UnsuitedError("with no sigma, a search in rounds finds a Gaussian's mean far more closely")
 
 

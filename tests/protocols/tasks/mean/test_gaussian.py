@@ -84,6 +84,11 @@ def test_a_small_group_of_a_large_study_is_located():
     assert found.high - found.low < 1
 
 
+@pytest.mark.parametrize(("bits", "protocol"), [(1, "gaussian-search"), (6, "bounded")])
+def test_users_too_few_to_search_round_their_values_if_they_can_do_so_finely(bits, protocol):
+    assert trials(gaussian_study(bits=bits), 100, 10, sigma=100)[0].protocol == protocol
+
+
 def test_dials_need_sigma():
     with pytest.raises(InputError, match="sigma"):
         fewbits.run(gaussian_study(bits=1, protocol="gaussian"), np.zeros(10))
