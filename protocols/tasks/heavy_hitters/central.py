@@ -9,9 +9,10 @@ from contextlib import suppress
 import numpy as np
 
 from fewbits.protocols.channels.prefix import WORD, Substring
-from fewbits.protocols.kit import Channel, Chosen, Coins, Cost, Resolved, Round, Rounds, baseline, clopper_pearson
+from fewbits.protocols.kit import Channel, Chosen, Coins, Cost, Resolved, Round, Rounds, baseline
 from fewbits.protocols.spaces.strings import NO_STRING, text_of
 from fewbits.protocols.stats.frequency_oracle import HitRates
+from fewbits.protocols.tasks.heavy_hitters import ranking
 from fewbits.protocols.tasks.heavy_hitters.search import strings_answer
 
 
@@ -37,7 +38,8 @@ def spell_out(study: Resolved, coins: Coins) -> Rounds:
     hits = np.array(list(found.values()), np.int64)
     shares = hits / max(len(tickets), 1)
     stderr = HitRates(miss=0, gap=1).variance(len(tickets)).stderr(shares)
-    return strings_answer(study, list(found), shares, *clopper_pearson(hits, len(tickets), study.alpha), stderr)
+    low, high = ranking.bounds(hits, len(tickets), *ranking.tails(hits, counts, len(tickets), study.alpha))
+    return strings_answer(study, list(found), shares, low, high, stderr)
 
 
 def _smallest_share(study: Resolved) -> float:

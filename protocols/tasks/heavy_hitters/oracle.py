@@ -18,9 +18,10 @@ import numpy as np
 from scipy import special
 
 from fewbits.protocols.channels.prefix import Prefix, fingerprints, index_bits
-from fewbits.protocols.kit import Array, Channel, Floats, Resolved, clopper_pearson
+from fewbits.protocols.kit import Array, Channel, Floats, Resolved
 from fewbits.protocols.stats import walsh
 from fewbits.protocols.stats.frequency_oracle import hash_collision
+from fewbits.protocols.tasks.heavy_hitters import ranking
 
 TYPICAL_SHARE = 0.004
 """Of a string that is hard to find. It only weighs a string's own sampling error against the background's."""
@@ -123,16 +124,17 @@ class PrefixHits:
         rate = self._background / max(self.users, 1)
         return bisect_left(range(self.users + 1), True, key=lambda hits: bool(self._tail(hits, rate) <= level))
 
-    def interval(self, hits: Array, threshold: int, alpha: float) -> tuple[Floats, Floats]:
-        """Bounds on shares, given that their hits reached a threshold.
+    def interval(self, hits: Array, field: Array, threshold: int, alpha: float) -> tuple[Floats, Floats]:
+        """Bounds on shares, given that their hits reached a threshold, and took their places in the `field`.
 
         A string that barely passed was probably lucky, so the low end is that of the binomial cut at the threshold.
         """
-        most, high = clopper_pearson(hits, self.users, alpha)
+        low_tails, high_tails = ranking.tails(hits, field, self.users, alpha)
+        most, high = ranking.bounds(hits, self.users, low_tails, high_tails)
         least = np.full(len(hits), self._background / max(self.users, 1))
         for _ in range(30):
             middle = (least + most) / 2
-            unlikely = self._tail(hits, middle) < alpha / 2 * self._tail(threshold, middle)
+            unlikely = self._tail(hits, middle) < low_tails * self._tail(threshold, middle)
             least, most = np.where(unlikely, middle, least), np.where(unlikely, most, middle)
         return self.shares(least * self.users), self.shares(high * self.users)
 

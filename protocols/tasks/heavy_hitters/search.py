@@ -105,7 +105,7 @@ class Search:
         self.remeasure(heard)
         chosen = _best(_pooled(self._sums)[0], (hits >= threshold) & alone, self._study.top)
         chosen = chosen[np.argsort(-hits[chosen], kind="stable")]
-        low, high = heard.interval(hits[chosen], threshold, self._study.alpha)
+        low, high = heard.interval(hits[chosen], hits, threshold, self._study.alpha)
         shares, stderr = heard.shares(hits[chosen]), heard.stderr(hits[chosen])
         labels = [text_of(row) for row in self.finished[chosen]]
         return strings_answer(self._study, labels, shares.clip(0, 1), low.clip(0, 1), high.clip(0, 1), stderr)

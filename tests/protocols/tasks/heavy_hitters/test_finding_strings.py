@@ -102,3 +102,12 @@ def test_standard_errors_are_the_spread_of_the_shares(keys):
     strings, shares = list("abcdefghij"), np.full(10, 0.1)
     results = [find(strings, shares, 8000, seed, length=1, top=10, **keys) for seed in range(4)]
     assert 0.25 < np.mean([((result.estimate - 0.1) / result.stderr) ** 2 for result in results]) < 2.5
+
+
+@pytest.mark.parametrize("keys", [{"model": "sequential", "bits": 8}, {"protocol": "central"}], ids=str)
+def test_the_first_of_many_equal_strings_is_covered(keys):
+    """Its plain interval misses over half the time. At 5%, over 11 misses in 40 have a chance of one in a million."""
+    strings = [chr(code) for code in range(48, 108)]
+    lows = [find(strings, np.full(60, 1 / 60), 6000, seed, length=1, top=10, **keys).low[0] for seed in range(40)]
+    assert np.sum(np.array(lows) > 1 / 60) <= 11
+    assert np.median(lows) > 0.5 / 60
