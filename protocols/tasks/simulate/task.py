@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from fewbits.protocols.base.text import label_text
 from fewbits.protocols.kit import Categories, Loss, Population, Protocol, Resolved, ResultData, Task
 from fewbits.protocols.tasks.histogram import forecast
 from fewbits.protocols.tasks.simulate import protocols
@@ -11,8 +12,8 @@ from fewbits.protocols.tasks.simulate import protocols
 
 def total_variation(result: ResultData, population: Population, study: Resolved) -> float:
     """That of the samples' histogram. With no samples, the guess is uniform."""
-    drawn = Counter(np.asarray(result.estimate).tolist())
-    counts = np.array([drawn[label] if drawn else 1 for label in population.labels], float)
+    drawn = Counter(map(label_text, np.asarray(result.estimate).tolist()))  # Labels of mixed types come as text.
+    counts = np.array([drawn[label_text(label)] if drawn else 1 for label in population.labels], float)
     return float(np.abs(counts / counts.sum() - population.shares).sum() / 2)
 
 

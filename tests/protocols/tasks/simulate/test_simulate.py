@@ -1,6 +1,7 @@
 """The task `simulate` and inference on its samples, as a user meets them. Each chance check errs under 1e-5."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy.stats import binomtest, chisquare
 import fewbits
 from fewbits.protocols.channels.blocks import Blocks
 from fewbits.protocols.channels.channel import Channel
+from fewbits.protocols.registry import find_task
 from fewbits.protocols.rounds import Messages
 from fewbits.protocols.tasks.simulate.samplers import AT_RANDOM, MISS, Queues
 
@@ -97,3 +99,10 @@ def test_a_test_on_samples_holds_its_level_and_has_power():
 def test_text_samples_are_the_same_over_grpc():
     study, values = fewbits.Study(task="simulate", bits=1), np.array(list("abcdefg"))[draw(2000)]
     assert fewbits.run(study, values, seed=3, via="grpc", processes=1) == fewbits.run(study, values, seed=3)
+
+
+def test_a_sweep_scores_samples_of_numbers_that_come_as_text():
+    study = fewbits.Study(task="simulate", domain=2, bits=2, other=True)
+    result = fewbits.run(study, [0, 1, 1, None], seed=0)
+    population = SimpleNamespace(labels=result.labels, shares=np.array([0.25, 0.25, 0.5]))
+    assert find_task("simulate").loss.measure(result, population, None) == pytest.approx(0.25)
