@@ -20,10 +20,11 @@ import numpy as np
 import fewbits
 from benchmarks.peers import Peers, start_peers
 from benchmarks.report import Row
-from benchmarks.samples import draw, population, run_seeded, total_variation
+from benchmarks.samples import describe, draw, population, run_seeded, total_variation
 from benchmarks.simulated_counts import hash_error, peer_error
 from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.base.models import Model
+from fewbits.protocols.stats.shrinkage import nearest_shares
 
 EPSILON = 4
 
@@ -49,7 +50,7 @@ def title(name: str) -> str:
 
 
 def crossing(error: Callable[[int], float], distance: float, guess: float) -> float:
-    """Walk in steps of 1.4 users until the error crosses `distance`, and interpolate."""
+    """Walk in steps of 1.4 users until the error crosses `distance`, and interpolate. One user may be enough."""
 
     def excess(users: float) -> float:
         return math.log(error(round(users)) / distance)
@@ -58,6 +59,8 @@ def crossing(error: Callable[[int], float], distance: float, guess: float) -> fl
     step = 1.4 if here > 0 else 1 / 1.4
     while (there := excess(users * step)) * here > 0:
         users, here = users * step, there
+        if users * step < 1:
+            return 1
     return float(users * step ** (here / (here - there)))
 
 
@@ -147,6 +150,21 @@ def in_tiers(name: str, users: int) -> Iterator[Row]:
     yield Row("    of its commonest thousand", float(covered[np.argsort(-shares)[:1000]].mean()), least=0.93)
 
 
+def against_projection(power: float, size: int, users: int, repeats: int, **keys: float) -> Iterator[Row]:
+    """On Zipf shares where hits are few, or the tail is vast."""
+    rng, weights = np.random.default_rng(0), np.arange(1.0, size + 1) ** -power
+    shares, study = rng.permutation(weights / weights.sum()), fewbits.Study(domain=size, **keys)
+    sums = np.zeros((2, 2))
+    for _ in range(repeats):
+        result = run_seeded(study, draw(shares, users, rng), rng)
+        gaps = np.abs([result.estimate - shares, nearest_shares(result.unbiased) - shares])
+        sums += gaps.sum(axis=1), (gaps**2).sum(axis=1)
+    variation, squared = (sums[:, 0] / sums[:, 1]).tolist()
+    setting = f"Zipf({power}), d = {size:,}, {describe(keys)}"
+    yield Row(f"{setting}: TV / a projection's", variation, most=1.15, note=f"{users:,} users")
+    yield Row("    squared error / a projection's", squared, most=1.15)
+
+
 def beside_peers(peers: Peers, name: str, repeats: int, most: float) -> Row:
     rng, shares, (_, users) = np.random.default_rng(0), population(name), PEER_USERS[name]
     study = fewbits.Study(domain=len(shares), epsilon=EPSILON)
@@ -179,6 +197,10 @@ def measure() -> Iterator[Row]:
     for name in UNSEEN:
         yield saving_on_skewed(name, 0.25, least=None)
     yield lead_on_nearly_uniform(0.1)
+    yield from against_projection(2, 30_000, 1000, repeats=100, epsilon=10)
+    yield from against_projection(2, 30_000, 1000, repeats=100, bits=14)
+    for epsilon in 2, 5:
+        yield from against_projection(1.1, 2**20, 1_000_000, repeats=4, epsilon=epsilon)
 
     for bits in 2, 4:
         yield saving_by_rounds("flights_dest", bits, 0.05, usual=1.2)

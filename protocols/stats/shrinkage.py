@@ -7,8 +7,8 @@ likelihood prior: the fit is pulled toward an average of simple priors. Steps 4 
 Projecting onto the simplex zeroes every rare category. Yet the estimates, taken together, tell how the shares
 are distributed, and so what a given reading most likely means:
 
-1. Some entries speak for themselves: those many standard errors from the median, and the few largest if chance cannot
-   explain them. No prior can be learnt from so few. The rest are the crowd.
+1. Some entries speak for themselves: those many standard errors from the median, and any that stands out from the
+   noise with a large part of the mass, since no prior can be learnt from so few. The rest are the crowd.
 2. Entries of the crowd with nearly the same reading and error share a bin, so the fit costs the same for
    any number of categories.
 3. `prior.py` fits a prior to the bins, and gives each a posterior.
@@ -29,8 +29,10 @@ from fewbits.protocols.stats.prior import posteriors
 from fewbits.protocols.stats.variance import Variance
 
 _REACH = 24  # Standard errors from the median to the edge of the crowd. See `make fit-prior`.
-_LEADERS = 10  # So many of the largest entries may leave the crowd, if they pass the odds below. See `make fit-prior`.
-_LEADER_ODDS = 4  # A likelihood ratio, for each category. Noise alone passes it in a few studies of a hundred.
+_LEADERS = 10  # At most so many of the largest entries are tested for standing out. See `make fit-prior`.
+_LEADER_ODDS = 4  # The likelihood ratio to pass, for each category. Noise alone does in a few studies of a hundred.
+# A leader with so large a part of the remaining mass leaves the crowd. The others stay, to teach the prior its tail.
+_LARGE_PART = 0.15  # See `make fit-prior`.
 _HEDGE = 6  # The projection counts for so many entries of the crowd. See `make fit-prior`.
 _BINS_AN_ERROR = 10
 _ERROR_CLASSES = 24
@@ -130,12 +132,13 @@ def shrink(readings: Floats, errors: Floats, log_likelihood: _LogLikelihood) -> 
     size, ordered = len(readings), np.sort(readings)
     offsets = readings - ordered[size // 2]
     in_crowd = (np.abs(offsets) < _REACH * errors) & (errors > _NEGLIGIBLE)
-    in_crowd[_leaders(readings, ordered, in_crowd, log_likelihood)] = False
+    leaders, parts = _leaders(readings, ordered, in_crowd, log_likelihood)
+    in_crowd[leaders[parts > _LARGE_PART]] = False
     crowd, apart = np.flatnonzero(in_crowd), np.flatnonzero(~in_crowd)
     projected = _project(readings, ordered)
-    # Beside larger entries, the crowd's shape rests on those that the projection keeps.
+    # Where some entries stand out, the crowd's shape rests on those that the projection keeps.
     kept = int(np.count_nonzero(projected[crowd] > _NEGLIGIBLE))
-    hedge = weight_of_projection(kept if len(apart) else len(crowd))
+    hedge = weight_of_projection(kept if len(apart) or len(leaders) else len(crowd))
     if hedge == 1:
         return projected
 
@@ -172,22 +175,28 @@ def weight_of_projection(entries: int) -> float:
     return _HEDGE / (_HEDGE + max(entries - _TOO_FEW, 0))
 
 
-def _leaders(readings: Floats, ordered: Floats, in_crowd: Flags, log_likelihood: _LogLikelihood) -> Array:
-    """Those of the largest readings that an even share of the mass, less that of larger ones, cannot explain."""
+def _leaders(
+    readings: Floats, ordered: Floats, in_crowd: Flags, log_likelihood: _LogLikelihood
+) -> tuple[Array, Floats]:
+    """Those of the largest readings that an even share of the remaining mass cannot explain, and their parts of it.
+
+    The remaining mass is what larger readings leave.
+    """
     size = len(readings)
     top = np.flatnonzero(readings > max(ordered[-min(_LEADERS + 1, size)], 0))
     largest, top = readings[top], top[in_crowd[top]]
     own = readings[top]
     if not len(top):
-        return top
+        return top, own
     larger = largest > own[:, None]
-    even = np.maximum(1 - larger @ largest, own) / (size - larger.sum(axis=1))
+    remaining = np.maximum(1 - larger @ largest, own)
 
     def values_at_top(values: Array | float) -> Floats:
         return values[top, None] if isinstance(values, np.ndarray) else np.full((len(top), 1), values)
 
-    as_read, as_even = log_likelihood(values_at_top, np.array([own, even]).T).T
-    return np.asarray(top[as_read - as_even > np.log(_LEADER_ODDS * size)])
+    as_read, as_even = log_likelihood(values_at_top, np.array([own, remaining / (size - larger.sum(axis=1))]).T).T
+    leading = as_read - as_even > np.log(_LEADER_ODDS * size)
+    return top[leading], (own / remaining)[leading]
 
 
 def _bins(offsets: Floats, errors: Floats) -> Array:
