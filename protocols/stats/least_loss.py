@@ -22,15 +22,17 @@ _SQUARES_FROM = 10  # s, in typical errors. See `make fit-prior`.
 # How far a clear reading follows the price, where 1 is as far as its own error allows. Its error is mostly the
 # crowd's with the sign reversed, so it has already made up for much of what the crowd lacks. See `make fit-prior`.
 _CLEAR_LEEWAY = 0.3
+_FAINT = 4  # Standard errors up to which a reading follows the price fully. By twice that, it is clear.
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # Of a standard normal. It is also the slope of 2 F at its median.
 
 
 def least_loss(
-    weights: Floats, edges: Floats, counts: Array, readings: Floats, errors: Floats
+    weights: Floats, edges: Floats, counts: Array, heights: Floats, readings: Floats, errors: Floats
 ) -> tuple[Floats, Floats]:
     """The share to report for each row of `weights`, and for each clear reading, whose posterior is normal.
 
-    Row i stands for `counts[i]` categories. Its weights are spread evenly within the cells between `edges`.
+    Row i stands for `counts[i]` categories, whose readings are `heights[i]` standard errors high. Its weights are
+    spread evenly within the cells between `edges`.
     """
     weights = weights / weights.sum(axis=1, keepdims=True)
     widths = edges[1:] - edges[:-1]
@@ -44,9 +46,12 @@ def least_loss(
 
     prices = (edges - means) / scale - 1
     prices[:, 1:] += 2 * weights.cumsum(axis=1)
+    # An entry far above its noise could take up little of the tail's mass, and would be plainly biased by trying.
+    leeway = np.clip(2 - heights[:, None] / _FAINT, _CLEAR_LEEWAY, 1)
+    prices /= leeway
     # The mass that an entry takes for each unit of price: in each cell of a row, and for each clear reading.
     gains = np.zeros((len(weights), len(edges) + 1))
-    gains[:, 1:-1] = widths / (2 * weights + widths / scale)
+    gains[:, 1:-1] = leeway * widths / (2 * weights + widths / scale)
     clear_gains = _CLEAR_LEEWAY * errors * scale / (_MEAN_SIZE * scale + errors) * (readings > 0)
     readings = np.maximum(readings, 0)
 

@@ -162,7 +162,7 @@ def shrink(readings: Floats, errors: Floats, log_likelihood: _LogLikelihood) -> 
     # A reading that is sharper than its cell would only be blurred by the grid.
     sharp = np.interp(centres, grid, widths) > 2 * spreads
     clear = np.concatenate([apart, crowd[sharp[bins]]]) if sharp.any() else apart
-    of_bins, of_clear = least_loss(weights, edges, counts * ~sharp, readings[clear], errors[clear])
+    of_bins, of_clear = least_loss(weights, edges, counts * ~sharp, centres / spreads, readings[clear], errors[clear])
     shares = np.empty(size)
     shares[crowd], shares[clear] = of_bins[bins], of_clear
     shares /= shares.sum()
