@@ -17,12 +17,13 @@ from benchmarks.report import Row, hardware
 SEEDED = (
     *("optimal", "users", "coverage", "simulation", "leaky", "identity", "matrix", "contingency", "hitters"),
     *("independence", "means", "live_means", "vectors", "quantiles", "models", "plans", "surveys"),
+    "distributions",
 )
 """These give the same figures under any load."""
 TIMED = (
     *("speed", "timing", "identity-time", "contingency-time", "hitters-time", "vectors-time", "plans-time"),
     *("bytes", "bandwidth", "connections", "opening", "reports", "gateway", "broker", "device", "reading", "sweep"),
-    *("surveys-time", "live_surveys"),
+    *("distributions-time", "surveys-time", "live_surveys"),
 )
 """These measure time, memory or traffic, and need an idle machine."""
 # The validity sweep repeats each setting as often as processor time allows, so it belongs to neither group.

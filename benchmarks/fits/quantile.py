@@ -15,7 +15,7 @@ from benchmarks.fits.trials import geometric_loss, predicted
 from benchmarks.samples import run_seeded
 from fewbits.protocols.tasks.quantile import protocols
 
-RUNS = 60
+RUNS = 40
 
 
 def searching(q: float, epsilon: float) -> fewbits.Study:
@@ -26,7 +26,9 @@ def one_round(rng: Rng) -> Fit:
     studies = [searching(q, epsilon).replace(protocol="shifted-bins") for q, epsilon in product((0.5, 0.8), (0.8, 3))]
     cases = list(product(studies, (3000, 30_000)))
     seen = [rank_error(*case, rng) for case in cases]
-    return curve(protocols, ["_CUBE_ROOT_COST"], lambda: [predicted(*case) for case in cases], seen, tolerance=0.15)
+    return curve(
+        protocols, ["_CUBE_ROOT_COST"], lambda: [predicted(*case) for case in cases], seen, tolerance=0.15, cover=True
+    )
 
 
 def rank_error(study: fewbits.Study, users: int, rng: Rng) -> float:
@@ -43,6 +45,7 @@ def loss(rng: Rng) -> list[float]:
 def refit(rng: Rng) -> Iterator[Fit]:
     cases = [(searching(q, e), users) for q, e, users in product((0.5, 0.8), (0.8, 3), (400, 3000, 30_000))]
     seen = [rank_error(*case, rng) for case in cases]
-    yield curve(protocols, ("_SEARCH_COST", "_LOST_USERS"), lambda: [predicted(*case) for case in cases], seen, 0.15)
-    yield optimum(protocols, "_TRUST", (0.2, 0.45, 1.2), loss, tolerance=0.15)
+    names = "_SEARCH_COST", "_LOST_USERS"
     yield one_round(rng)
+    yield curve(protocols, names, lambda: [predicted(*case) for case in cases], seen, 0.15, cover=True)
+    yield optimum(protocols, "_TRUST", (0.5, 1, 4), loss, tolerance=0.15)

@@ -37,7 +37,7 @@ def real_channels():
         run_in_memory(engine, cohort.values, 0, lambda *_, e=engine, s=sent: s.append(e.prompt.channel), cohort.groups)
         for message in map(encode_channel, sent[:: max(1, len(sent) // 3)]):
             found[message.WhichOneof("encoder")].append((message, cohort.study.space))
-    for message, space in found["cells"] + found["binned"] + found["argmax"]:
+    for message, space in found["cells"] + found["binned"] + found["shifted_bins"] + found["argmax"]:
         if (inner := decode_channel(message).encoder).symbols == 1 << 32:
             continue
         for wrapper in OrMissing(inner, True), OrMissing(inner, period=4), OrMissing.drawing(inner, [0.3, 0.7]):

@@ -68,7 +68,7 @@ def _quantiles(tally: Tally, q: Levels, alpha: float) -> Answer:
     fitted = fit.quantiles(levels).clip(low, high)
     estimate = np.array([_rounded(tally, *each) for each in zip(fitted.tolist(), *likely, strict=True)]).clip(low, high)
     estimate[levels.argsort()] = np.sort(estimate)
-    return quantile_answer(q, estimate, low, high, _stderr(tally, fit, levels, estimate, low, high))
+    return quantile_answer(q, estimate, low, high, _stderr(fit, levels, estimate, low, high))
 
 
 def _rounded(tally: Tally, fitted: float, low: float, high: float) -> float:
@@ -81,13 +81,14 @@ def _rounded(tally: Tally, fitted: float, low: float, high: float) -> float:
     return roundest(float(tally.edges[top - 1] - tally.slack[top - 1]), float(tally.edges[top] + tally.slack[top]))
 
 
-def _stderr(tally: Tally, fit: Fit, levels: Floats, estimate: Floats, low: Floats, high: Floats) -> Floats:
-    """How far the smooth fit's quantile moves as its CDF errs."""
-    cdf = np.append(0, fit.smooth.masses.cumsum())
-    moved = levels[:, None] + fit.cdf_stderr(np.interp(levels, cdf, fit.edges))[:, None] * _NORMALS / _NORMALS.std()
-    places = np.interp(moved, cdf, fit.edges).clip(low[:, None], high[:, None])
-    stderr: Floats = np.sqrt(((places - estimate[:, None]) ** 2).mean(axis=1))
-    return np.maximum(stderr, (high - low) / _WIDEST)
+def _stderr(fit: Fit, levels: Floats, estimate: Floats, low: Floats, high: Floats) -> Floats:
+    """How far the quantile moves as the CDF errs. That is on the smooth fit or, if it is further, from tie to tie."""
+    smooth, stderr = np.append(0, fit.smooth.masses.cumsum()), (high - low) / _WIDEST
+    moved = levels[:, None] + fit.cdf_stderr(np.interp(levels, smooth, fit.edges))[:, None] * _NORMALS / _NORMALS.std()
+    for cdf in smooth, fit.cdf:
+        places = np.interp(moved, cdf, fit.edges).clip(low[:, None], high[:, None])
+        stderr = np.maximum(stderr, np.sqrt(((places - estimate[:, None]) ** 2).mean(axis=1)))
+    return stderr
 
 
 def _density(tally: Tally, alpha: float) -> Answer:

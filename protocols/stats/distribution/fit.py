@@ -28,22 +28,19 @@ class Fit:
     cdf: Floats
     """At each edge."""
     smooth: Smooth
-    step: float | None
-    """What all values seem to be multiples of, if anything."""
 
     @classmethod
     def of(cls, tally: Tally, *, trust_whole_numbers: bool = False) -> "Fit":
         """With `trust_whole_numbers`, those need only fit as well as the smooth curve does."""
         smooth = fit_smooth(tally)
         masses, best = _sharpened(tally, smooth.masses, smooth.keep)
-        chosen = None
         for step in _round_steps(*tally.bounds):
             if (tied := _on_multiples(tally, smooth.masses, step)) is not None:
                 tied, likelihood = _sharpened(tally, tied, smooth.keep)
                 trusted = trust_whole_numbers and step == 1 and np.count_nonzero(tied) > 3
                 if (score := likelihood - (0 if trusted else _DOUBT)) > best:
-                    masses, best, chosen = tied, score, step
-        return cls(tally.edges, np.append(0, masses.cumsum()).clip(0, 1), smooth, chosen)
+                    masses, best = tied, score
+        return cls(tally.edges, np.append(0, masses.cumsum()).clip(0, 1), smooth)
 
     def quantiles(self, levels: Floats) -> Floats:
         places: Floats = np.interp(levels, self.cdf, self.edges)

@@ -20,7 +20,7 @@ from fewbits.protocols.stats.distribution.tally import Heard, Tally
 Record = dict[str, Any]
 
 
-def record_of(messages: Messages) -> Record | None:
+def record_of(messages: Messages, heard: Heard) -> Record | None:
     """None for the channel of a study that version 0.1.0 opened."""
     outer = messages.channel.encoder
     inner = outer.inner if isinstance(outer, OrMissing) else outer
@@ -33,7 +33,7 @@ def record_of(messages: Messages) -> Record | None:
         "ranks": inner.ranks.tolist(),
         "missing": {"extra": outer.extra, "period": outer.period} if isinstance(outer, OrMissing) else None,
         "noise": list(astuple(messages.channel.response)),
-        "counts": messages.counts().ravel().tolist(),
+        "counts": (heard.counts if inner is outer else messages.counts()).ravel().tolist(),
     }
 
 

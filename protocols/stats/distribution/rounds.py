@@ -27,7 +27,8 @@ from fewbits.protocols.stats.distribution.warps import Warp, first_warp
 from fewbits.protocols.study.resolved import Resolved
 
 _FINENESS, _MOST_SHIFTS = 32, 1024  # The first is the shifts, over the cube root of the users for each squared bin.
-_BINS_A_ROOT, _MOST_BINS = 64, 1 << 16  # The first is the most bins, over the square root of the users.
+_MOST_BINS = {1 << 12: 1 << 12, 1 << 17: 1 << 14, math.inf: 1 << 16}  # For up to so many users.
+_MOST_CUTS, _MOST_CUTS_OF_A_DENSITY = 1 << 15, 1 << 12  # Past these, further shifts cost time and resolve little.
 _MOST_MOVING_BINS = 128
 _FIRST_WARP_SHARE = 0.05  # Of a later round's cuts, in case the earlier rounds misled.
 
@@ -57,7 +58,8 @@ class Design:
         if self.refocus and tally.rounds:
             warp = Warp.mixture([(_FIRST_WARP_SHARE, warp), (1 - _FIRST_WARP_SHARE, self.refocus(tally))])
         shifts = min(_FINENESS * (users / self.bins**2) ** (1 / 3), users / 2, _MOST_SHIFTS) / len(self.shares) ** 0.5
-        return warp.encoder(self.bins, math.ceil(shifts))
+        most_cuts = _MOST_CUTS_OF_A_DENSITY if self.q is None else _MOST_CUTS
+        return warp.encoder(self.bins, math.ceil(min(shifts, most_cuts / len(self.shares) / (self.bins - 1))))
 
     def channel(self, encoder: ShiftedBins) -> Channel:
         return missing.channel_with_missing(self.study, encoder, period=period_for(self.study, self.bins))
@@ -67,14 +69,14 @@ class Design:
         for users in self.sizes:
             channel = self.channel(self.encoder(tally, users))
             messages = yield Round(channel, Fresh(users), accepts_stored_channel=True)
-            tally = tally.adding(Heard.of(messages))
-            records.append(record_of(messages))
+            tally = tally.adding(heard := Heard.of(messages))
+            records.append(record_of(messages, heard))
         return replace(answer_from(tally, self.q, self.study.alpha), tallies=tuple(filter(None, records)) or None)
 
 
 def most_bins(study: Resolved, *, moving: bool) -> int:
     """More would pass the bits, or resolve nothing that so many users can show. Cuts that move need fewer."""
-    useful = _MOST_MOVING_BINS if moving else min(_MOST_BINS, math.ceil(_BINS_A_ROOT * math.sqrt(study.users)))
+    useful = _MOST_MOVING_BINS if moving else min(bins for most, bins in _MOST_BINS.items() if study.users <= most)
     return min(1 << (study.bits or 32), useful)
 
 

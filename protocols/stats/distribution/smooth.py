@@ -20,10 +20,10 @@ from fewbits.protocols.base.arrays import Array, Floats
 from fewbits.protocols.stats.distribution.tally import Tally
 from fewbits.protocols.stats.distribution.warps import Magnitudes
 
-# `make fit-distribution` shows that the error is flat near each of these four.
+# `make fit-density` shows that the error is flat near each of these four.
 _FINENESS = 2.0  # The narrowest bumps on the range, over the cube root of the information in the answers.
-_SPREAD = 6.0  # The prior's standard deviation for a bump's height, over its share of the range.
-_FAMILY_TRUST = 0.3  # The data outweigh that prior once they have fixed so many heights of one width.
+_SPREAD = 2.0  # The prior's standard deviation for a bump's height, over its share of the range.
+_FAMILY_TRUST = 0.2  # The data outweigh that prior once they have fixed so many heights of one width.
 _OWN_TRUST = 1.0  # The same, for a bump's own variance against that of its width.
 
 _FEWEST_BUMPS, _MOST_BUMPS = 16, 128

@@ -13,7 +13,7 @@ import numpy as np
 from fewbits.protocols.base.arrays import Floats, index_type
 from fewbits.protocols.channels.shifted_bins import ShiftedBins
 
-_MOST_KNOTS = 48
+_MOST_KNOTS = 32
 _KNOT_RATIO = 3  # Each knot of the first warp is about so many times as far from the centre as the last.
 # The wider a range, the less likely it is that the values fill it evenly. A range from 0 to 10^k gives these shares of
 # its cuts to the orders of magnitude.

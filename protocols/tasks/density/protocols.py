@@ -12,11 +12,12 @@ from fewbits.protocols.stats.distribution.warps import Warp
 from fewbits.protocols.stats.missing import outlook
 
 ADAPTIVE_SHARES = (0.2, 0.35, 0.45)
-_BIN_GROWTH = 0.66  # The logarithm of the bins grows by so much for each unit of epsilon. See `make fit-distribution`.
-_ON_VALUES = 0.3  # The share of a later round's cuts that follows the values. See `make fit-distribution`.
+_BIN_GROWTH = 0.66  # The logarithm of the bins grows by so much for each unit of epsilon. See `make fit-density`.
+_ON_VALUES = 0.5  # The share of a later round's cuts that follows the values. See `make fit-density`.
 _ROUGH_BUMPS = 48  # Enough to place the next cuts.
 _MOST_BINS = 4096
-_NOISE_COST, _SAMPLING_COST, _ADAPTIVE_GAIN = 5.0, 5.0, 0.8  # See `make fit-density`.
+_NOISE_COST, _SAMPLING_COST = 4.4, 1.9  # See `make fit-density`.
+_ADAPTIVE_GAIN = 0.99  # Rounds gain little on the broad shapes that predictions suppose, and much on others.
 
 _SOURCE = (
     "nearest to Li, Wang, Lopuhaä-Zwakenberg, Li and Skoric (2020), "

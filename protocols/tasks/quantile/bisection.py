@@ -22,7 +22,7 @@ import numpy as np
 from scipy import special
 
 from fewbits.protocols.channels.response import UNITS, RandomisedResponse, budget_units
-from fewbits.protocols.kit import Cells, Channel, Resolved, UnsuitedError, declare
+from fewbits.protocols.kit import Cells, Channel, Cost, Resolved, UnsuitedError, declare
 from fewbits.protocols.rounds import Answer, Asking, Chosen, Coins, Fresh, Messages, Round, Rounds
 from fewbits.protocols.stats import missing
 from fewbits.protocols.stats.distribution.forecast import Below
@@ -72,7 +72,7 @@ def bisect(study: Resolved, coins: Coins) -> Rounds:
 
 def _exactly(study: Resolved, grid: Grid) -> Rounds:
     """Bits that whole numbers leave over go to one more question, and to fractions if the answer is not whole."""
-    ranks, spare = _Ranks(study), min(study.bits or MAX_DEPTH, MAX_DEPTH) - grid.depth - 1
+    ranks, spare = _Ranks(study), _spare_bits(study)
     whole = yield from _narrow(study, grid, ranks)
     floor, found = max(whole - 1, study.bounds[0]), min(whole, study.bounds[1])
     if spare > 0 and ranks.heard and floor < found:
@@ -81,6 +81,15 @@ def _exactly(study: Resolved, grid: Grid) -> Rounds:
             found = yield from _narrow(study, Grid.cells(floor, found, 1 << min(spare, _FRACTION_DEPTH)), ranks)
     noise = math.sqrt(study.q * (1 - study.q) / max(ranks.users, 1))
     return _answer(study, found, ranks.low, ranks.high, ranks.shares, noise, ranks.notes)
+
+
+def _spare_bits(study: Resolved) -> int:
+    """Those left for fractions."""
+    return 0 if study.epsilon else min(study.bits or MAX_DEPTH, MAX_DEPTH) - Grid.of(study).depth - 1
+
+
+def _cost(study: Resolved) -> Cost:
+    return Cost(None, None) if _spare_bits(study) > 0 else Cost(Grid.of(study).depth, Grid.of(study).depth)
 
 
 def _narrow(study: Resolved, grid: Grid, ranks: "_Ranks") -> Asking[float]:
@@ -246,5 +255,6 @@ BISECTION = declare(
     summary="Devices say which half they are in, again and again. Without privacy it is exact for those devices.",
     error=predicted_error,
     rounds=bisect,
+    cost=_cost,
     requires=(_require_name_under_epsilon,),
 )

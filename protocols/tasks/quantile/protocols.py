@@ -23,13 +23,14 @@ _CUTS_TO_PLACE = 15  # A round narrows the search to about so many of its answer
 _TRUST = 1.8  # The belief's step for each standard deviation by which a round falls short. See `make fit-quantile`.
 
 _CENTRAL_CELLS = 1 << 32
+_USUAL_USERS = 20_000
 _FOCUS_WIDTH = 12  # About how many standard errors of rank the cuts of a search spread over.
 # The factor on the error that a protocol pays for not knowing where to ask.
-_CUBE_ROOT_COST = 0.5  # See `make fit-quantile`.
+_CUBE_ROOT_COST = 0.61  # See `make fit-quantile`.
 _INTERVAL_COST = 1.0  # The same for an interval, which cannot smooth. The bins are chosen by this.
 _SEARCH_COST = 1.0  # See `make fit-quantile`.
 # The users that the search spends on finding the quantile, for each unit of an answer's variance.
-_LOST_USERS = 150  # See `make fit-quantile`.
+_LOST_USERS = 550  # See `make fit-quantile`.
 
 
 def send_value(study: Resolved, coins: Coins) -> Rounds:
@@ -84,14 +85,15 @@ def _belief(levels: tuple[float, ...], tally: Tally) -> Warp:
 
 
 def _best_bins(study: Resolved, *, searching: bool) -> int:
-    most = most_bins(study, moving=searching)
+    """In one round they hardly depend on the users, so that the tallies of studies of other sizes can be added."""
+    most, study = most_bins(study, moving=searching), study if searching else study.with_users(_USUAL_USERS)
     if study.epsilon is not None:
         most = min(most, math.ceil(2 * math.exp(study.epsilon)))
     choices = np.unique(np.geomspace(2, most, 24).round().astype(int)).tolist()
     return int(min(choices, key=lambda bins: _error(study, bins, searching=searching, cost=_INTERVAL_COST)))
 
 
-def _error(study: Resolved, bins: int, *, searching: bool, cost: float = _CUBE_ROOT_COST) -> float:
+def _error(study: Resolved, bins: int, *, searching: bool, cost: float) -> float:
     """The root mean square over the quantiles. The cuts spread over some ranks, and more bins put more of them near."""
     q, (keep, kept, keep_variance) = np.array(study.quantiles), outlook(study, bins, period_for(study, bins))
     chance = keep * q + (1 - keep) / 2
@@ -112,7 +114,7 @@ SHIFTED_BINS = declare(
     name="shifted-bins",
     model="private",
     summary="Each device sends its bin in one of many shifted histograms.",
-    error=lambda study: _error(study, one_round(study).bins, searching=False),
+    error=lambda study: _error(study, one_round(study).bins, searching=False, cost=_CUBE_ROOT_COST),
     rounds=lambda study, coins: one_round(study).rounds(),
     source=(
         "nearest to Liu, Hu and Kong (2024), "
@@ -124,7 +126,7 @@ SEARCH = declare(
     name="search",
     model="sequential",
     summary="Shifted histograms over 5 to 16 rounds, whose cuts close in on the quantiles.",
-    error=lambda study: _error(study, search(study).bins, searching=True),
+    error=lambda study: _error(study, search(study).bins, searching=True, cost=_CUBE_ROOT_COST),
     rounds=lambda study, coins: search(study).rounds(),
     source="nearest to Karp and Kleinberg (2007), Noisy binary search and its applications",
     several_quantiles=True,

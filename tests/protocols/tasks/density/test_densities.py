@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import fewbits
 from fewbits.proto import fewbits_pb2 as wire
@@ -11,6 +12,7 @@ from fewbits.protocols.channels.binned import Binned
 from fewbits.protocols.channels.cells import Cells
 from fewbits.protocols.channels.channel import Channel
 from fewbits.protocols.channels.encoder import Identity
+from fewbits.protocols.channels.shifted_bins import ShiftedBins
 
 BUDGETS = [{"epsilon": 1.0}, {"bits": 1}, {"bits": 2, "epsilon": 4.0}]
 STUDIES = [
@@ -49,6 +51,37 @@ def test_shifted_bins_resolve_a_peak_that_the_series_blurs():
         grid, heights = density(values, epsilon=1.0, protocol=protocol)
         errors.append(np.mean((heights - np.exp(-2 * (grid - 5) ** 2) / np.sqrt(np.pi / 2)) ** 2))
     assert errors[1] < errors[0] / 3
+
+
+@each_study
+def test_the_band_holds_everywhere_at_once_and_is_narrow_enough_to_refute_another_law(keys):
+    """A valid band fails this with a chance under 1e-6."""
+    rng, misses = np.random.default_rng(3), []
+    for users in 3, 30, 300, 300, 3000, 30_000:
+        study = fewbits.Study(task="density", range=(0, 1), **keys)
+        result = fewbits.run(study, np.maximum(rng.random(users) ** 4, 0.1), seed=users)
+        places = np.array(result.labels)
+        truth = np.where(places < 0.1, 0, places**0.25)
+        assert ((result.cdf_low <= result.cdf) & (result.cdf <= result.cdf_high)).all()
+        assert np.diff([result.cdf_low, result.cdf, result.cdf_high]).min() >= -1e-12
+        misses.append(((truth < result.cdf_low) | (truth > result.cdf_high)).any())
+    assert special.bdtrc(sum(misses) - 1, len(misses), 0.05) > 1e-6
+    assert (places < result.cdf_low).any()
+
+
+def test_a_shifted_bin_is_the_number_of_its_slots_cuts_below_the_value():
+    built = ShiftedBins(4, 5, np.array([-1, 0, 0.25, 3]), np.array([0, 3, 10, 16], np.uint8))
+    encoder, rng = decode_channel(encode_channel(Channel.of(built, 1.0))).encoder, np.random.default_rng(4)
+    values, slots = np.r_[rng.normal(0, 1, 500), -1e100, -1, 0, 0.25, 3, 1e100], rng.integers(5, size=506)
+    assert (encoder.encode(values, slots, None) == (built.cuts.reshape(3, 5)[:, slots] < values).sum(axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    ("knots", "ranks"), [([0, 0.0], [0, 3]), ([0, np.nan], [0, 3]), ([0, 1.0], [0, 4]), ([0, 1.0, 2], [0, 3, 3])]
+)
+def test_senseless_knots_are_refused(knots, ranks):
+    with pytest.raises(MalformedError):
+        ShiftedBins(3, 1, np.array(knots), np.array(ranks, np.uint8))
 
 
 def test_bins_are_equal_and_take_any_value_after_a_trip_over_the_wire():

@@ -73,3 +73,8 @@ def test_auto_picks_it_only_without_privacy():
     blackboard = study(protocol="auto", model="blackboard", bits=10).replace(users=10_000)
     assert choose(resolved(blackboard, users=100_000_000, bits=20, range=(0, 2**20 - 1))).name == "bisection"
     assert choose(resolved(blackboard, epsilon=20.0)).name != "bisection"
+
+
+@pytest.mark.parametrize("keys", [{"range": (0, 1.5)}, {"range": (0, 1)}, {"range": (0, 1), "epsilon": 16.0}], ids=str)
+def test_a_range_with_few_whole_numbers_still_gives_fractions(keys):
+    assert fewbits.run(study(**keys), np.linspace(0, 0.6, 20_001), seed=4).estimate == pytest.approx(0.3, abs=0.03)

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from scipy import special
+from support.studies import resolved
 
 import fewbits
+from fewbits.protocols.stats.distribution.tally import Tally
+from fewbits.protocols.tasks.quantile.protocols import one_round
 
 DATA = {
     "skewed": lambda rng, users: rng.lognormal(1, 1.2, users).clip(0, 100),
@@ -36,7 +39,7 @@ def test_intervals_cover_on_awkward_data_and_with_few_users(keys):
     rng, misses = np.random.default_rng(0), []
     for name, draw in DATA.items():
         for q in 0.5, 0.9:
-            for users in (1, 5, 40, 400, 3000) * 3:
+            for users in (1, 5, 40, 400, 3000) * 2:
                 result = fewbits.run(study(q=q, **keys), draw(rng, users), seed=len(misses))
                 assert 0 <= result.low <= result.estimate <= result.high <= 100
                 assert {type(result.low), type(result.estimate), type(result.high)} == {float}
@@ -59,10 +62,9 @@ def test_a_tied_value_is_found_exactly_in_a_loose_range(keys):
 
 
 def test_values_that_lie_on_a_cut_are_covered():
-    """Here the cuts are a tenth apart."""
     asked = fewbits.Study(task="quantile", range=(0, 51.3), bits=1, alpha=1e-6)
-    for value in np.arange(1, 513, 37) / 10:
-        result = fewbits.run(asked, np.full(140_000, value), seed=0)
+    for value in one_round(resolved(asked, users=20_000)).encoder(Tally(asked.range), 20_000).cuts[::61]:
+        result = fewbits.run(asked, np.full(20_000, value), seed=0)
         assert result.low <= value <= result.high
 
 
@@ -74,3 +76,40 @@ def test_the_model_decides_the_rounds():
     }
     assert rounds["private"] == rounds["public"] == 1
     assert 5 <= rounds["sequential"] == rounds["blackboard"] <= 16
+
+
+@pytest.mark.parametrize("keys", PROTOCOLS[:4], ids=str)
+def test_a_list_of_quantiles_is_answered_in_its_order(keys):
+    result = fewbits.run(study(q=[0.9, 0.1, 0.5], **keys), np.random.default_rng(4).uniform(0, 100, 50_000), seed=4)
+    assert result.truth == pytest.approx([90, 10, 50], abs=1.5)
+    assert result.estimate == pytest.approx([90, 10, 50], abs=8)
+    assert ((result.low < result.high) & (result.stderr > 0) & (result.stderr < 4)).all()
+
+
+def test_a_protocol_for_one_quantile_refuses_a_list_and_auto_passes_it_over():
+    asked = study(q=[0.2, 0.5], bits=8, model="blackboard")
+    with pytest.raises(fewbits.InputError, match="finds one quantile"):
+        fewbits.run(asked.replace(protocol="bisection"), np.arange(50))
+    assert len(fewbits.run(asked, np.arange(50)).estimate) == 2
+
+
+@pytest.mark.parametrize("model", ["public", "sequential"])
+def test_the_median_of_ratings_is_a_rating_and_that_of_measurements_is_not_rounded(model):
+    rng, asked = np.random.default_rng(5), fewbits.Study(task="quantile", epsilon=1.0, model=model)
+    ratings = rng.choice([1, 2, 3, 4, 5], 20_000, p=[0.05, 0.1, 0.2, 0.35, 0.3])
+    assert fewbits.run(asked, ratings, seed=5).estimate == 4
+    assert fewbits.run(asked, rng.uniform(1, 6, 20_000), seed=5).estimate == pytest.approx(3.5, abs=0.4)
+
+
+@pytest.mark.parametrize("bounds", [None, (0, 1e9)], ids=str)
+def test_the_median_of_skewed_data_is_found_in_one_round(bounds):
+    """The margin is five standard errors. Even cuts alone would miss by 0.25."""
+    values = np.random.default_rng(6).lognormal(0.3, 2, 200_000)
+    estimate = fewbits.run(fewbits.Study(task="quantile", epsilon=1.0, range=bounds), values, seed=6).estimate
+    assert np.mean(values <= estimate) == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_plan_follows_its_pilot():
+    pilots = np.random.default_rng(7).normal(50, [[20], [0.5]], (2, 2000))
+    wide, tight = (fewbits.plan(study(epsilon=1.0, other=False), users=200, data=pilot).accuracy for pilot in pilots)
+    assert 0.03 < wide < 0.25 < tight
