@@ -17,6 +17,9 @@ def main() -> None:
         result = fewbits.run(study.replace(model=model), milliseconds, seed=7)
         print(f"{result.protocol}: {result.estimate:g} ms, between {result.low:.0f} and {result.high:.0f}")
 
+    several = fewbits.run(study.replace(q=[0.25, 0.5, 0.75], bits=None), milliseconds, seed=7)
+    print(f"The quartiles, from one study: {several.estimate}")
+
     # Without privacy, and with devices that may speak again, the answer is exact.
     exact = fewbits.run(study.replace(epsilon=None, bits=14, protocol="bisection"), milliseconds)
     print(f"bisection: {exact.estimate:g} ms, for {exact.traffic.payload_bits / exact.users:.1f} bits a device")

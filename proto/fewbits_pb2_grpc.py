@@ -32,9 +32,9 @@ class RefereeStub(object):
     fewbits-devices     how many devices it speaks for; 1 if left out
     fewbits-version     the version of this file that it follows: 2. It is 1 if left out
 
-    Version 2 adds OrMissing, Referenced, further Tickets, the reasons in Enrol and Report, timed studies and
-    surveys. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
-    needs no OrMissing; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
+    Version 2 adds OrMissing, ShiftedBins, Referenced, further Tickets, the reasons in Enrol and Report, timed studies
+    and surveys. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
+    needs neither encoder; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
     the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish its other studies, and then
     ends the stream with that sentence. After that once, it is told that it is not needed.
     """
@@ -59,9 +59,9 @@ class RefereeServicer(object):
     fewbits-devices     how many devices it speaks for; 1 if left out
     fewbits-version     the version of this file that it follows: 2. It is 1 if left out
 
-    Version 2 adds OrMissing, Referenced, further Tickets, the reasons in Enrol and Report, timed studies and
-    surveys. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
-    needs no OrMissing; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
+    Version 2 adds OrMissing, ShiftedBins, Referenced, further Tickets, the reasons in Enrol and Report, timed studies
+    and surveys. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
+    needs neither encoder; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
     the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish its other studies, and then
     ends the stream with that sentence. After that once, it is told that it is not needed.
     """
@@ -95,9 +95,9 @@ class Referee(object):
     fewbits-devices     how many devices it speaks for; 1 if left out
     fewbits-version     the version of this file that it follows: 2. It is 1 if left out
 
-    Version 2 adds OrMissing, Referenced, further Tickets, the reasons in Enrol and Report, timed studies and
-    surveys. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
-    needs no OrMissing; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
+    Version 2 adds OrMissing, ShiftedBins, Referenced, further Tickets, the reasons in Enrol and Report, timed studies
+    and surveys. A party of version 1 is sent plain Categories for Referenced, and takes part in any study that
+    needs neither encoder; in a survey, only if it is a lone device. For the others, its Offer has a sentence in place of
     the id, which tells it to upgrade. If it enrols all the same, the referee lets it finish its other studies, and then
     ends the stream with that sentence. After that once, it is told that it is not needed.
     """

@@ -103,7 +103,7 @@ def _heights(fit: Fit) -> tuple[Floats, Floats]:
     """The smooth fit's mean density in each cell of the grid, and its standard error."""
     smooth, width = fit.smooth, fit.edges[-1] - fit.edges[0]
     marks, masses = (fit.edges[smooth.marks] - fit.edges[0]) / width, np.add.reduceat(smooth.masses, smooth.marks[:-1])
-    sizes, middles = np.diff(marks).clip(1e-40), (marks[1:] + marks[:-1]) / 2
+    sizes = np.diff(marks).clip(1e-40)
     # In each of the fit's cells the density slopes as the gentler of its two sides does, so that it has no steps.
     sides = np.pad(np.diff(masses / sizes) / (sizes[1:] + sizes[:-1]) * 2, 1, mode="edge")
     slopes = np.median([sides[1:], sides[:-1], np.zeros(len(sizes))], axis=0)
@@ -120,6 +120,6 @@ def _heights(fit: Fit) -> tuple[Floats, Floats]:
     for end, beside in (0, 1), (-1, -2):  # A pile at an end spills into the next cell.
         spilt = max(shares[end] - MOST_AT_THE_ENDS, 0)
         shares[end], shares[beside] = shares[end] - spilt, shares[beside] + spilt
-    relative = np.linalg.norm(np.diff(smooth.errors, axis=0), axis=1) / masses
-    heights = shares * GRID / width
-    return heights, np.interp(grid_over((0, 1), GRID), middles, relative) * heights
+    errors = smooth.errors[cell] + (into / sizes[cell])[:, None] * np.diff(smooth.errors, axis=0)[cell]
+    stderr = np.linalg.norm(np.diff(errors, axis=0, prepend=0, append=0), axis=1)
+    return shares * GRID / width, stderr * GRID / width

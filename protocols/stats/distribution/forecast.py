@@ -35,7 +35,7 @@ Below = Callable[[Floats], Floats]
 Rehearsal = Callable[[Resolved, Below, np.random.Generator], Answer]
 """What a protocol might answer, if no value is missing."""
 
-_RUNS, _FEW_RUNS = 24, 4  # The second is for a protocol that the plan only lists.
+_RUNS, _FEW_RUNS = 24, 3  # The second is for a protocol that the plan only lists.
 _SIZE_RATIO = 4
 _CAUTION = 2  # The standard errors that are added to the rehearsals' mean squared loss.
 _FASTEST = 0.35  # The error is not trusted to fall by more from one size to the next. On ties, few runs see a miss.
@@ -54,20 +54,23 @@ def on_pilot(pilot: Sample, loss: Loss, rehearsals: Mapping[str, Rehearsal]) -> 
         runs = _RUNS if asked == protocol.name or (asked == "auto" and protocol.automatic and allowed) else _FEW_RUNS
 
         @cache
-        def rehearsed(power: int) -> float:
-            sized, rng = study.with_users(_SIZE_RATIO**power), np.random.default_rng(power)
+        def rehearsed(users: int, runs: int) -> float:
+            sized, rng = study.with_users(users), np.random.default_rng(users)
             answers = (rehearsals[protocol.name](sized, law.below, rng) for _ in range(runs))
             # The losses read only fields that an answer has too.
             squares = np.square([loss.measure(cast(ResultData, a), cast(Population, law), sized) for a in answers])
             return math.sqrt(squares.mean() + _CAUTION * squares.std(ddof=1) / math.sqrt(_RUNS))
 
-        def trusted(power: int) -> float:
-            return max(rehearsed(power), _FASTEST * rehearsed(max(power - 1, 0)), 1 / _SIZE_RATIO**power)
+        def trusted(power: float) -> float:
+            """Sizes count from the study's own, so a plan for that many users needs no other."""
+            users = math.ceil(study.users * _SIZE_RATIO**power)
+            fewer = rehearsed(math.ceil(users / _SIZE_RATIO), _FEW_RUNS)
+            return max(rehearsed(users, runs), _FASTEST * fewer, 1 / users)
 
-        def error(study: Resolved) -> float:
-            protocol.predict(study)  # It raises if the protocol cannot run this study.
-            power, part = divmod(math.log(study.users, _SIZE_RATIO), 1)
-            return float(trusted(int(power)) ** (1 - part) * trusted(int(power) + 1) ** part)
+        def error(sized: Resolved) -> float:
+            protocol.predict(sized)  # It raises if the protocol cannot run this study.
+            power, part = divmod(math.log(sized.users / study.users, _SIZE_RATIO), 1)
+            return float(trusted(power) ** (1 - part) * trusted(power + 1) ** part) if part else trusted(power)
 
         return error
 

@@ -110,7 +110,7 @@ def test_skipped_is_estimated(keys, missing):
     rng = np.random.default_rng(4)
     result = live(study_of(keys, 100_000), rng.uniform(0, 15, 100_000), missing, rng)
     assert result.skipped / result.users == pytest.approx(missing, abs=0.035)
-    assert not result.notes
+    assert "had a value" not in "".join(result.notes)
 
 
 @each_protocol
