@@ -86,8 +86,7 @@ class OrMissing:
 
     def encode(self, values: Array, slots: Array, randomness: Randomness) -> Array:
         """Every device takes every step, whether or not it has a value, so that the time taken is the same."""
-        gaps = values >= self.inner.sizes if isinstance(self.inner, PairHash) else np.isnan(values)
-        missing = gaps if gaps.ndim == 1 else gaps.any(axis=1)
+        gaps, missing = self._gaps(values)
         drawn, filled = self._draw(randomness.aside().words(WIDTH)), _zeroed(values, gaps)
         symbols = self.inner.encode(filled, self.inner_slots(slots), randomness).astype(np.uint32)
         last = np.uint32(self.symbols - 1)
@@ -95,6 +94,14 @@ class OrMissing:
         if self.period:
             symbols ^= (symbols ^ (last * missing)) * self.asks(slots)
         return symbols
+
+    def _gaps(self, values: Array) -> tuple[Flags, Flags]:
+        """Which entries are missing, and which devices have any such."""
+        if isinstance(self.inner, PairHash):
+            first, second = (values[:, side] >= size for side, size in enumerate(self.inner.sizes))
+            return np.stack([first, second], axis=1), first | second
+        gaps: Flags = np.isnan(values)
+        return gaps, gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))
 
     def _draw(self, words: Array) -> Array:
         if len(self.cuts):
