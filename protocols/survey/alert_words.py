@@ -35,26 +35,33 @@ def alert_of(question: str, start: str, latest: ResultData, moved: Sequence[Move
     return Alert(question, start, f"{text[0].upper()}{text[1:]}.{more}", tuple(changes))
 
 
+def _watched_as_shares(result: ResultData) -> bool:
+    return are_shares(result) or result.cdf is not None
+
+
 def _possible(result: ResultData, before: float, after: float) -> tuple[float, float]:
     """Unbiased estimates can stray past the values that are possible. If both have, they are told as they are."""
-    low, high = (0, 1) if are_shares(result) else (result.measured and result.measured.clip) or (-math.inf, math.inf)
-    if find_task(result.task).answer == "curve":
+    low, high = (
+        (0, 1) if _watched_as_shares(result) else (result.measured and result.measured.clip) or (-math.inf, math.inf)
+    )
+    if result.cdf is None and find_task(result.task).answer == "curve":
         low, high = 0, math.inf
     first, second = (min(max(value, low), high) for value in (before, after))
     return (before, after) if first == second else (first, second)
 
 
 def _clause(change: Change, result: ResultData, place: int) -> str:
-    scale, unit, step = (100, "%", " points") if are_shares(result) else (1, "", "")
+    scale, unit, step = (100, "%", " points") if _watched_as_shares(result) else (1, "", "")
     margin = -NormalDist().inv_cdf(result.alpha / 2) * change.stderr * scale
     digits = -math.floor(math.log10(margin / 2))  # One digit of the noise, or two where that would be a 1.
 
     def figure(value: float) -> str:
         return f"{round(value, digits):z,.{max(digits, 0)}f}" if -10 < digits < 10 else f"{value:.4g}"
 
+    what = entry_words(result, place) if result.cdf is None else f"share at or below {float(change.label or 0):.4g}"
     before, after = (round(scale * value, digits) for value in (change.before, change.after))
     return (
-        f"the {entry_words(result, place)} {'rose' if change.after > change.before else 'fell'} "
+        f"the {what} {'rose' if change.after > change.before else 'fell'} "
         f"from {figure(before)}{unit} to {figure(after)}{unit}, "
         f"by {figure(abs(after - before))}{step} (give or take {figure(margin)})"
     )

@@ -7,6 +7,7 @@ over those before. Only the past is used, so an alert never changes later.
 - Averages are weighted by devices. Weights from the standard errors would favour results that were low by luck.
 - A rare category's count is skewed, and its variance grows with it. So the score is the root of a deviance, as for
   Poisson counts, whose tail is close to normal. No side's variance is taken to be less than the common one.
+- A density is watched by its CDF and that one's band. Its heights are smoothed, by more where answers are few.
 - A number that always swings, as between weekdays and weekends, must swing by more than is usual for it.
 - After an alert, the question is compared only with results from that period on, so one change makes one alert.
   A question that was redefined starts afresh.
@@ -43,6 +44,11 @@ class _Reading(NamedTuple):
     result: ResultData
     values: Floats
     variances: Floats
+
+    @property
+    def tests(self) -> int:
+        """How many numbers share its level. A CDF's band already holds at all of its points at once."""
+        return len(self.values) if self.result.cdf is None else 1
 
 
 class _Asked(NamedTuple):
@@ -108,7 +114,7 @@ class Watcher:
         def thresholds(group: str | None, level: float) -> Floats:
             """For each window. All devices take half of the level, and any groups share the rest."""
             share = 1 if len(latest) == 1 else 2 if group is None else 2 * (len(latest) - 1)
-            tail = level / share / len(latest[group].values) / 2
+            tail = level / share / latest[group].tests / 2
             return np.array([-NormalDist().inv_cdf(tail * part) for part in _WINDOW_SHARES[: len(found[group].scores)]])
 
         excess = {group: each.scores.max(axis=1) - thresholds(group, level) for group, each in found.items()}
@@ -133,13 +139,16 @@ class Watcher:
 
 
 def _weight(readings: Mapping[str | None, _Reading]) -> float:
-    return math.sqrt(len(readings[None].values) * (1 if len(readings) == 1 else 2))
+    return math.sqrt(readings[None].tests * (1 if len(readings) == 1 else 2))
 
 
 def _readings(result: ResultData) -> Iterator[tuple[str | None, _Reading]]:
     for group, own in by_group(result).items():
         values = own.estimate if own.unbiased is None else own.unbiased
-        if values is not None and own.stderr is not None and np.size(values) and own.users:
+        if own.cdf is not None and own.cdf_low is not None and own.cdf_high is not None:
+            reach = np.maximum(own.cdf_high - own.cdf, own.cdf - own.cdf_low)
+            yield group, _Reading(own, own.cdf, (reach / NormalDist().inv_cdf(own.alpha / 2)) ** 2)
+        elif values is not None and own.stderr is not None and np.size(values) and own.users:
             yield group, _Reading(own, np.ravel(values).astype(float), np.ravel(own.stderr).astype(float) ** 2)
 
 

@@ -79,6 +79,17 @@ def test_a_weekly_swing_stops_raising_alerts_in_four_weeks_and_a_larger_change_s
     assert [day for day in found if day > 28] == [70]
 
 
+def test_a_density_is_watched_by_its_cdf_and_not_by_its_smoothed_heights():
+    def density(height, below):
+        cdf = np.array([0, below, 1])
+        curve = {"labels": [0, 5, 10], "estimate": np.full(3, height), "stderr": np.full(3, 1e-3)}
+        return replace(mean(0), task="density", **curve, cdf=cdf, cdf_low=cdf - 0.04, cdf_high=cdf + 0.04)
+
+    found = alerts([density(0.1, 0.5)] * 5 + [density(0.2, 0.5), density(0.2, 0.7)])
+    assert list(found) == [6]
+    assert found[6].text.startswith("The share at or below 5 rose from 50% to 70%")
+
+
 def test_common_strings_are_matched_by_their_text():
     before, swapped = shares("heavy-hitters", a=0.4, b=0.2), shares("heavy-hitters", b=0.2, c=0.1, a=0.4)
     found = alerts([before] * 5 + [swapped, shares("heavy-hitters", b=0.5)])
