@@ -88,7 +88,8 @@ class Participation:
         self._ended = False
 
     async def deliver(self, down: wire.Down) -> None:
-        self._ended |= down.HasField("ended")  # A slow reading may be under way, and should not be paid for.
+        # A timed study may be closed early, while a slow reading is under way.
+        self._ended |= self._offer.timed and down.HasField("ended")
         await self.inbox.put(down)
 
     async def run(self) -> Outcome:

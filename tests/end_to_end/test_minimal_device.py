@@ -136,4 +136,4 @@ async def test_a_minimal_device_says_why_it_declines(tmp_path):
         lacked = await serving.referee.open(resolved(Study(column="y", domain=2, epsilon=1, users=5)))
         await asyncio.to_thread(device.join, tmp_path / "referee" / "invite.toml", tmp_path / "state.json", {"x": "1"})
         await serving.referee.database.flush()
-        assert (exact.turnout.policy, lacked.turnout.no_column) == (1, 1)
+        assert (exact.dealer.turnout.policy, lacked.dealer.turnout.no_column) == (1, 1)

@@ -81,7 +81,7 @@ def test_enrolling_only_with_a_readable_value_is_caught(enrolling_only_with_a_nu
 def test_another_charge_for_a_missing_value_is_caught(monkeypatch, billionths):
     honest, missing = Ledger.charge, []
 
-    async def charge(self, enrolment, turn, question, rows, cost, report):
+    async def charge(self, enrolment, turn, question, rows, cost, *rest):
         return await honest(
             self,
             enrolment,
@@ -89,7 +89,7 @@ def test_another_charge_for_a_missing_value_is_caught(monkeypatch, billionths):
             question,
             rows,
             cost._replace(loss=cost.loss and cost.loss + billionths * missing[-1]),
-            report,
+            *rest,
         )
 
     reports = Responder.reports

@@ -8,6 +8,7 @@ from support.live import START, census, counts, running, until
 
 import fewbits
 from fewbits import Device, Fleet, Outcome
+from fewbits.client.participation import Participation
 from fewbits.client.statement import statement
 from fewbits.referee import dealer
 
@@ -96,6 +97,24 @@ async def test_a_device_whose_reading_outlasts_the_study_pays_nothing(dated):
     assert await Device(dated.invite, dated.folder / "slow", {"x": slow_reading}).run(once=True) is Outcome.NOT_NEEDED
     result = await dated.analyst.result(study)
     assert (result.users, result.response.silent, statement(dated.folder / "slow")["spent"]) == (1, 1, 0)
+
+
+async def test_a_device_that_is_still_reading_when_the_study_is_closed_by_hand_pays_nothing(dated, monkeypatch):
+    async def slow_reading():
+        await dated.analyst.close(study)
+        await until(lambda: told)
+        return 1
+
+    async def deliver(participation, down):
+        await plain(participation, down)
+        told.extend([down] * down.HasField("ended"))
+
+    told, plain = [], Participation.deliver
+    monkeypatch.setattr(Participation, "deliver", deliver)
+    monkeypatch.setattr(dealer, "GRACE_SECONDS", 0)
+    study = await dated.analyst.open(private("1h"))
+    assert await Device(dated.invite, dated.folder / "slow", {"x": slow_reading}).run(once=True) is Outcome.NOT_NEEDED
+    assert statement(dated.folder / "slow")["spent"] == 0
 
 
 async def test_lists_show_the_name_the_columns_and_the_dates(dated, capsys):
