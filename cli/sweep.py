@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 import fewbits
 from fewbits.cli.output import JsonFlag, ReportFile, print_json, print_rows, print_text, printable, progress_bar
-from fewbits.lab.report.averages import average_text, slope_text
 from fewbits.protocols.base.errors import InputError, StudyError
 
 if TYPE_CHECKING:
@@ -80,10 +79,14 @@ def sweep(
 
 
 def _average_row(cell: dict[str, Any]) -> dict[str, Any]:
+    from fewbits.lab.report.averages import average_text
+
     shown = {name: value for name, value in cell.items() if name != "repeats"}
     return shown | {"average": average_text(cell["average"]), "stderr": average_text(cell["stderr"], 2)}
 
 
 def _slope_row(curve: "Curve") -> dict[str, Any]:
+    from fewbits.lab.report.averages import slope_text
+
     slope, stderr = slope_text(curve.slope), slope_text(curve.slope_stderr)
     return {"curve": curve.name, "slope": slope, "stderr": stderr or None, "theory": curve.theory}
