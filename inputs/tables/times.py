@@ -25,6 +25,7 @@ from fewbits.protocols.base.errors import InputError
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 _DAY = 86_400
+_FIRST_CELLS = 100
 _END = 253_402_214_400  # The last day of the year 9999.
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _CLOCK = (
@@ -50,6 +51,7 @@ def read_times(parts: Sequence[pa.DictionaryArray], where: Where, order: str | N
 
     seconds = _clean(cells)
     if seconds is None:
+        _written(cells[:_FIRST_CELLS], order, refuse, sample=True)  # The wrong column is then refused at once.
         seconds = _written(cells, order, refuse)
     if (beyond := (seconds < 0) | (seconds >= _END)).any():
         refuse(int(beyond.argmax()), "which is not between the years 1970 and 9999; mend or remove that row")
@@ -83,7 +85,10 @@ def _clean(cells: pa.ChunkedArray) -> Floats | None:
     return None
 
 
-def _written(cells: pa.ChunkedArray, order: str | None, refuse: Callable[[int, str], NoReturn]) -> Floats:
+def _written(
+    cells: pa.ChunkedArray, order: str | None, refuse: Callable[[int, str], NoReturn], sample: bool = False
+) -> Floats:
+    """A `sample` of the cells need not show their order."""
     found = pc.extract_regex(pc.replace_substring_regex(cells, _COMPACT, r"\1-\2-\3 \4:\5:\6"), _CLOCK)
 
     def field(name: str, read: Callable[[str], float]) -> Floats:
@@ -112,7 +117,7 @@ def _written(cells: pa.ChunkedArray, order: str | None, refuse: Callable[[int, s
         if possible[cell] and any(not np.isnan(_date(texts[codes[cell]], each)) for each in DATE_ORDERS):
             refuse(cell, f"which is no date in the order {best} of the other rows; write them all alike")
         refuse(cell, f"which is no time that can be read; {_ADVICE}")
-    for other in readings:
+    for other in () if sample else readings:
         if not faults[other].any() and (differ := (readings[other] != readings[best]) & ~gaps).any():
             advice = f"give --date-order {best} or --date-order {other} (`date_order` in Python)"
             refuse(int(differ[codes].argmax()), f"and no row shows which of its numbers is the day; {advice}")
