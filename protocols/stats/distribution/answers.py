@@ -63,7 +63,7 @@ def grid_over(bounds: tuple[float, float], points: int) -> Floats:
 
 
 def _quantiles(tally: Tally, q: Levels, alpha: float) -> Answer:
-    levels, fit, bounds = np.atleast_1d(q), Fit.of(tally, trust_whole_numbers=True), Bounds(tally)
+    levels, fit, bounds = np.atleast_1d(q), Fit.of(tally, trust_ratings=True), Bounds(tally)
     (low, high), likely = bounds.intervals(levels, alpha), bounds.intervals(levels, max(alpha, _LIKELY))
     fitted = fit.quantiles(levels).clip(low, high)
     estimate = np.array([_rounded(tally, *each) for each in zip(fitted.tolist(), *likely, strict=True)]).clip(low, high)

@@ -19,6 +19,7 @@ from fewbits.protocols.stats.distribution.tally import Tally
 
 _EM_STEPS = 8
 _MOST_MULTIPLES = 100
+_RATINGS = range(4, 22)  # So many whole numbers in the range suggest a scale of ratings.
 _DOUBT = 4.0  # The log-likelihood by which ties must beat the smooth fit.
 
 
@@ -30,14 +31,14 @@ class Fit:
     smooth: Smooth
 
     @classmethod
-    def of(cls, tally: Tally, *, trust_whole_numbers: bool = False) -> "Fit":
-        """With `trust_whole_numbers`, those need only fit as well as the smooth curve does."""
+    def of(cls, tally: Tally, *, trust_ratings: bool = False) -> "Fit":
+        """With `trust_ratings`, a few whole numbers need only fit as well as the smooth curve does."""
         smooth = fit_smooth(tally)
         masses, best = _sharpened(tally, smooth.masses, smooth.keep)
         for step in _round_steps(*tally.bounds):
             if (tied := _on_multiples(tally, smooth.masses, step)) is not None:
                 tied, likelihood = _sharpened(tally, tied, smooth.keep)
-                trusted = trust_whole_numbers and step == 1 and np.count_nonzero(tied) > 3
+                trusted = trust_ratings and step == 1 and np.count_nonzero(tied) in _RATINGS
                 if (score := likelihood - (0 if trusted else _DOUBT)) > best:
                     masses, best = tied, score
         return cls(tally.edges, np.append(0, masses.cumsum()).clip(0, 1), smooth)

@@ -17,7 +17,7 @@ _MOST_KNOTS = 32
 _KNOT_RATIO = 3  # Each knot of the first warp is about so many times as far from the centre as the last.
 # The wider a range, the less likely it is that the values fill it evenly. A range from 0 to 10^k gives these shares of
 # its cuts to the orders of magnitude.
-_DECADES, _SKEWED = (3.5, 6.5), (0.1, 0.5)
+_DECADES, _SKEWED = (3.0, 6.0), (0.1, 0.5)
 _SMALL = 0.03  # People choose units in which their numbers are seldom smaller than this, however loose the range.
 _FINEST, _COARSEST = 1e-24, 1e-5  # Limits on the smallest magnitude, as shares of the range.
 

@@ -15,7 +15,7 @@ A missing value then says "below" with chance q, which leaves the quantile where
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -32,7 +32,7 @@ MAX_DEPTH = 52  # A float tells no more points apart.
 MAX_PRIVATE_DEPTH = 16  # Every further round would take epsilon from the others.
 
 _EXACT = "The interval holds these devices' quantile, whatever alpha is. It says nothing of a wider population."
-_COARSE = "The candidates are far apart, so stderr is cautious: it is mostly the distance between two."
+_CAUTIOUS = "The standard error is cautious: it allows for the quantile to be anywhere in the interval."
 _FRACTION_DEPTH = 20  # A millionth of a whole number.
 
 
@@ -79,8 +79,10 @@ def _exactly(study: Resolved, grid: Grid) -> Rounds:
         short = math.nextafter(found, -math.inf)
         if (yield from _narrow(study, Grid(short, found - short, 2), ranks)) == short and ranks.heard:
             found = yield from _narrow(study, Grid.cells(floor, found, 1 << min(spare, _FRACTION_DEPTH)), ranks)
-    noise = math.sqrt(study.q * (1 - study.q) / max(ranks.users, 1))
-    return _answer(study, found, ranks.low, ranks.high, ranks.shares, noise, ranks.notes)
+    low, high = float(ranks.low), float(ranks.high)
+    sampling, rounding = ranks.sampling_error(), (high - low) / math.sqrt(12)
+    notes = (_CAUTIOUS, *ranks.notes) if rounding > sampling else ranks.notes
+    return Answer(estimate=min(found, high), low=low, high=high, stderr=math.hypot(sampling, rounding), notes=notes)
 
 
 def _spare_bits(study: Resolved) -> int:
@@ -107,7 +109,7 @@ def _privately(study: Resolved, grid: Grid) -> Rounds:
     """Each round tests its own cut, at an equal share of alpha."""
     run, everyone = range(grid.points), Chosen(np.arange(study.users, dtype=np.uint32))
     (low, high), tail = study.bounds, study.alpha / (2 * grid.depth)
-    answered, splits, shares = np.zeros(study.users, bool), [], {}
+    answered, splits = np.zeros(study.users, bool), []
     while len(run) > 1:
         cut = grid.middle(run)
         messages = yield Round(_above(study, cut), everyone)
@@ -116,40 +118,22 @@ def _privately(study: Resolved, grid: Grid) -> Rounds:
         if not len(messages):
             break
         asked, above = len(split.messages), int(np.count_nonzero(split.messages.symbols))
-        chance = _chance_below(study.q, keep := messages.channel.response.keep)
-        shares[cut] = 0.5 + (0.5 - above / max(asked, 1)) / keep
+        chance = _chance_below(study.q, messages.channel.response.keep)
         if special.bdtr(asked - above, asked, chance) <= tail:
             low = max(low, cut)
         if special.bdtr(above, asked, 1 - chance) <= tail:
             high = min(high, cut)
         run = _half(run, upper=asked - above < asked * chance)
-    noise, notes = math.sqrt(_rank_variance(study)), missing.doubts_about(splits)
-    answer = _answer(study, grid.middle(run), min(low, high), max(low, high), shares, noise, notes)
+    low, high = float(min(low, high)), float(max(low, high))
     # So far `skipped` counts messages, and each device sent several.
     skipped, heard = missing.skipped_in(splits), sum(split.heard for split in splits)
-    return replace(answer, skipped=skipped and round(skipped * int(answered.sum()) / heard))
-
-
-def _answer(
-    study: Resolved,
-    estimate: float,
-    low: float,
-    high: float,
-    shares: dict[float, float],
-    noise: float,
-    notes: tuple[str, ...],
-) -> Answer:
-    """`shares` has the share below each cut that was asked about, and `noise` is the standard error of one."""
-    start, stop = study.bounds
-    cuts, below = np.sort([start, *shares, stop]), np.sort(np.clip([0, *shares.values(), 1], 0, 1))
-    sampling = float(np.ptp(np.interp([study.q - noise, study.q + noise], below, cuts))) / 2
-    rounding = float(np.diff(cuts)[min(below[1:].searchsorted(study.q), len(cuts) - 2)]) / math.sqrt(12)
     return Answer(
-        estimate=float(min(max(estimate, low), high)),
-        low=float(low),
-        high=float(high),
-        stderr=math.hypot(sampling, rounding),
-        notes=(_COARSE, *notes) if rounding > sampling else notes,
+        estimate=min(max(grid.middle(run), low), high),
+        low=low,
+        high=high,
+        stderr=(high - low) / math.sqrt(12),
+        skipped=skipped and round(skipped * int(answered.sum()) / heard),
+        notes=(_CAUTIOUS, *missing.doubts_about(splits)),
     )
 
 
@@ -191,29 +175,29 @@ class _Ranks:
     def __init__(self, study: Resolved) -> None:
         self._q, (self.low, self.high) = study.q, study.bounds
         self.speakers: Fresh | Chosen = Fresh()
-        self.shares: dict[float, float] = {}
+        self._shares: dict[float, float] = dict(zip(study.bounds, (0, 1), strict=True))  # At or below each cut.
         self.heard = True
         """Whether anybody answered the last round."""
-        self.users = self._lost = self._surely_under = 0
+        self._users = self._lost = self._surely_under = 0
         self._under = self._within = Fraction()  # These two share out the lost devices as the others split.
 
     def count(self, answered: int) -> None:
         self.heard = answered > 0
         if isinstance(self.speakers, Fresh):
-            self.users, self._within = answered, Fraction(answered)
+            self._users, self._within = answered, Fraction(answered)
         else:
             self._lost += len(self.speakers.tickets) - answered
 
     def split(self, cut: float, messages: Messages) -> bool:
         """Take in the answers about a cut, and say whether the quantile is above it."""
         above = messages.symbols.astype(bool)
-        below, needed = len(above) - int(np.count_nonzero(above)), rank_of(self._q, self.users)
+        below, needed = len(above) - int(np.count_nonzero(above)), rank_of(self._q, self._users)
         if self._surely_under + below >= needed:
             self.high = min(self.high, cut)
         elif self._surely_under + below + self._lost < needed:
             self.low = max(self.low, cut)
         lower_half = self._within * below / len(above)
-        self.shares[cut], upper = float(self._under + lower_half) / self.users, self._under + lower_half < needed
+        self._shares[cut], upper = float(self._under + lower_half) / self._users, self._under + lower_half < needed
         self.speakers = Chosen(messages.tickets.compress(above if upper else ~above))
         if not upper:
             self._within = lower_half
@@ -223,9 +207,15 @@ class _Ranks:
         self._surely_under += below
         return True
 
+    def sampling_error(self) -> float:
+        """How far the quantile of other such devices would be, going by the cuts that were asked about."""
+        noise = math.sqrt(self._q * (1 - self._q) / max(self._users, 1))
+        ends = np.interp([self._q - noise, self._q + noise], sorted(self._shares.values()), sorted(self._shares))
+        return float(np.ptp(ends)) / 2
+
     @property
     def notes(self) -> tuple[str, ...]:
-        lost = f"{self._lost:,} of {self.users:,} devices dropped out in mid-study, so the estimate may not be exact."
+        lost = f"{self._lost:,} of {self._users:,} devices dropped out in mid-study, so the estimate may not be exact."
         return (_EXACT, lost) if self._lost else (_EXACT,)
 
 

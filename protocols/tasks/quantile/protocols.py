@@ -100,13 +100,29 @@ def _error(study: Resolved, bins: int, *, searching: bool, cost: float) -> float
     noise = (chance * (1 - chance) / kept + keep_variance * (q - 0.5) ** 2) / keep**2 / study.users
     spread = min(_FOCUS_WIDTH * np.sqrt(noise).sum(), 1) if searching else STEEPNESS
     squares = noise + cost**2 * (noise * spread / (bins - 1)) ** (2 / 3)
-    return math.sqrt(np.mean(_SEARCH_COST**2 * squares * (1 + _LOST_USERS * noise) if searching else squares))
+    if searching:
+        squares *= _SEARCH_COST**2 * (1 + _LOST_USERS * noise / (bins - 1))
+    return math.sqrt(squares.mean())
+
+
+def _central_error(study: Resolved) -> float:
+    return math.sqrt(np.mean([q * (1 - q) for q in study.quantiles]) / study.users)
+
+
+def _one_round_error(study: Resolved) -> float:
+    return _error(study, _best_bins(study, searching=False), searching=False, cost=_CUBE_ROOT_COST)
+
+
+def _search_error(study: Resolved) -> float:
+    """With too few users to close in, a search is like one round, and a little better on tight data."""
+    own = _error(study, _best_bins(study, searching=True), searching=True, cost=_CUBE_ROOT_COST)
+    return min(own, max(0.99 * _one_round_error(study), 1.01 * _central_error(study)))
 
 
 CENTRAL = baseline(
     model="private",
     summary="The baseline: each device sends its number in the clear.",
-    error=lambda study: math.sqrt(np.mean([q * (1 - q) for q in study.quantiles]) / study.users),
+    error=_central_error,
     rounds=send_value,
     several_quantiles=True,
 )
@@ -114,7 +130,7 @@ SHIFTED_BINS = declare(
     name="shifted-bins",
     model="private",
     summary="Each device sends its bin in one of many shifted histograms.",
-    error=lambda study: _error(study, one_round(study).bins, searching=False, cost=_CUBE_ROOT_COST),
+    error=_one_round_error,
     rounds=lambda study, coins: one_round(study).rounds(),
     source=(
         "nearest to Liu, Hu and Kong (2024), "
@@ -126,7 +142,7 @@ SEARCH = declare(
     name="search",
     model="sequential",
     summary="Shifted histograms over 5 to 16 rounds, whose cuts close in on the quantiles.",
-    error=lambda study: _error(study, search(study).bins, searching=True, cost=_CUBE_ROOT_COST),
+    error=_search_error,
     rounds=lambda study, coins: search(study).rounds(),
     source="nearest to Karp and Kleinberg (2007), Noisy binary search and its applications",
     several_quantiles=True,
