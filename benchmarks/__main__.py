@@ -18,6 +18,7 @@ SEEDED = (
     *("optimal", "users", "coverage", "simulation", "leaky", "identity", "matrix", "contingency", "hitters"),
     *("independence", "means", "live_means", "vectors", "quantiles", "models", "plans", "surveys"),
     "distributions",
+    "breakdowns",
 )
 """These give the same figures under any load."""
 TIMED = (
