@@ -86,6 +86,7 @@ def refit(rng: Rng) -> Iterator[Fit]:
     yield optimum(shrinkage, "_REACH", (6, 12, 48), loss_at_any_noise, TOLERANCE)
     yield optimum(shrinkage, "_LEADERS", (0, 3, 30), loss_with_regret, 2 * TOLERANCE)
     yield optimum(shrinkage, "_LARGE_PART", (0.03, 0.3, 0.6), loss_with_regret, 2 * TOLERANCE)
+    yield optimum(shrinkage, "_FAR", (12, 100), loss_with_regret, 2 * TOLERANCE)
     yield optimum(shrinkage, "_HEDGE", (0.1, 3, 12), loss_with_regret, 2 * TOLERANCE)
     yield optimum(least_loss, "_SQUARES_FROM", (1, 3, 100), loss_with_regret, 2 * TOLERANCE)
     yield optimum(least_loss, "_CLEAR_LEEWAY", (0.05, 1), loss_with_regret, 2 * TOLERANCE)

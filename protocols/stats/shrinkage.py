@@ -7,8 +7,8 @@ likelihood prior: the fit is pulled toward an average of simple priors. Steps 4 
 Projecting onto the simplex zeroes every rare category. Yet the estimates, taken together, tell how the shares
 are distributed, and so what a given reading most likely means:
 
-1. Some entries speak for themselves: those many standard errors from the median, and any that stands out from the
-   noise with a large part of the mass, since no prior can be learnt from so few. The rest are the crowd.
+1. Some entries speak for themselves: those many standard errors from the median, and the few largest if they stand
+   far out or hold much of the mass, since no prior can be learnt from so few. The rest are the crowd.
 2. Entries of the crowd with nearly the same reading and error share a bin, so the fit costs the same for
    any number of categories.
 3. `prior.py` fits a prior to the bins, and gives each a posterior.
@@ -31,8 +31,9 @@ from fewbits.protocols.stats.variance import Variance
 _REACH = 24  # Standard errors from the median to the edge of the crowd. See `make fit-prior`.
 _LEADERS = 10  # At most so many of the largest entries are tested for standing out. See `make fit-prior`.
 _LEADER_ODDS = 4  # The likelihood ratio to pass, for each category. Noise alone does in a few studies of a hundred.
-# A leader with so large a part of the remaining mass leaves the crowd. The others stay, to teach the prior its tail.
-_LARGE_PART = 0.15  # See `make fit-prior`.
+# A leader leaves the crowd if it has so large a part of the remaining mass, or the log of its ratio is so far out.
+# The others stay, to teach the prior its tail. See `make fit-prior`.
+_LARGE_PART, _FAR = 0.15, 32
 _HEDGE = 6  # The projection counts for so many entries of the crowd. See `make fit-prior`.
 _BINS_AN_ERROR = 10
 _ERROR_CLASSES = 24
@@ -132,8 +133,8 @@ def shrink(readings: Floats, errors: Floats, log_likelihood: _LogLikelihood) -> 
     size, ordered = len(readings), np.sort(readings)
     offsets = readings - ordered[size // 2]
     in_crowd = (np.abs(offsets) < _REACH * errors) & (errors > _NEGLIGIBLE)
-    leaders, parts = _leaders(readings, ordered, in_crowd, log_likelihood)
-    in_crowd[leaders[parts > _LARGE_PART]] = False
+    leaders, leaving = _leaders(readings, ordered, in_crowd, log_likelihood)
+    in_crowd[leaders[leaving]] = False
     crowd, apart = np.flatnonzero(in_crowd), np.flatnonzero(~in_crowd)
     projected = _project(readings, ordered)
     # Where some entries stand out, the crowd's shape rests on those that the projection keeps.
@@ -175,10 +176,8 @@ def weight_of_projection(entries: int) -> float:
     return _HEDGE / (_HEDGE + max(entries - _TOO_FEW, 0))
 
 
-def _leaders(
-    readings: Floats, ordered: Floats, in_crowd: Flags, log_likelihood: _LogLikelihood
-) -> tuple[Array, Floats]:
-    """Those of the largest readings that an even share of the remaining mass cannot explain, and their parts of it.
+def _leaders(readings: Floats, ordered: Floats, in_crowd: Flags, log_likelihood: _LogLikelihood) -> tuple[Array, Flags]:
+    """The largest readings that an even share of the remaining mass cannot explain, and which leave the crowd.
 
     The remaining mass is what larger readings leave.
     """
@@ -187,7 +186,7 @@ def _leaders(
     largest, top = readings[top], top[in_crowd[top]]
     own = readings[top]
     if not len(top):
-        return top, own
+        return top, own > 0
     larger = largest > own[:, None]
     remaining = np.maximum(1 - larger @ largest, own)
 
@@ -196,7 +195,7 @@ def _leaders(
 
     as_read, as_even = log_likelihood(values_at_top, np.array([own, remaining / (size - larger.sum(axis=1))]).T).T
     leading = as_read - as_even > np.log(_LEADER_ODDS * size)
-    return top[leading], (own / remaining)[leading]
+    return top[leading], ((own > _LARGE_PART * remaining) | (as_read - as_even > _FAR))[leading]
 
 
 def _bins(offsets: Floats, errors: Floats) -> Array:
