@@ -1,11 +1,8 @@
 """Deals a study's tickets to the devices that enrol, and says when a round has waited long enough.
 
-No device should pay for an answer that is thrown away. So `Dealer` deals only for the answers that a study lacks. A
+No device should pay for an answer that is thrown away. So tickets are dealt only for the answers that a study lacks. A
 speaker that is marked absent, or stays silent past the deadline, is replaced by a further draw. Not so on a blackboard,
 where a protocol follows each ticket from round to round.
-
-`TimedDealer` deals to every device that comes before the study's time is up. A prompt says how long is left, and a
-device does not pay after that. The round stays open a little longer, for the reports that are on their way.
 """
 
 import asyncio
@@ -26,12 +23,9 @@ from fewbits.referee.store import Grant, Reply
 from fewbits.referee.tickets import Tickets
 from fewbits.referee.transcript import CheckedReport
 from fewbits.referee.turnout import Attendance, Turnout
-from fewbits.runtime.clock import Clock, pause_until
 from fewbits.runtime.database import Database
 
 NO_ENROLMENT, NO_ROUNDS = 1, 2
-GRACE_SECONDS = 10.0
-"""How long a timed study waits for reports after its time. It is longer than a party pauses before it reconnects."""
 _LOG_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
@@ -270,49 +264,3 @@ class Dealer:
 
         if not self._record.survey:  # A survey logs each period as a whole.
             self._logging = self._logging or asyncio.get_running_loop().call_later(_LOG_SECONDS, write)
-
-
-class TimedDealer(Dealer):
-    def __init__(self, database: Database, record: store.Record, engine: Engine, clock: Clock) -> None:
-        super().__init__(database, record, engine, None)
-        assert record.until is not None
-        self._until, self._clock = record.until, clock
-
-    def seconds_left(self) -> float:
-        return 0.0 if self.closes else max(0.0, self._until - self._clock())
-
-    async def resume(self) -> None:
-        await super().resume()
-        if not self.seconds_left():
-            self.closes = NO_ROUNDS
-
-    async def close(self) -> None:
-        """Its time is up now. Closing it again does not wait for the reports that are on their way."""
-        await self._close(NO_ROUNDS if self.closes else NO_ENROLMENT)
-
-    @property
-    def _drawing(self) -> bool:
-        return self.seconds_left() > 0
-
-    async def _gather_answers(self) -> None:
-        while self._drawing:
-            self._changed.clear()
-            if drawn := self._all_waiting():
-                await self.deal(drawn)
-            else:
-                await self._change(pause_until(self._until, self._clock))
-        self.closes = max(self.closes, NO_ENROLMENT)  # The clock might go back.
-        self._release_waiting()
-        last_moment = time.monotonic() + GRACE_SECONDS
-        while self.attendance.awaited and self.closes < NO_ROUNDS and time.monotonic() < last_moment:
-            self._changed.clear()
-            await self._change(last_moment - time.monotonic())
-
-    def _all_waiting(self) -> dict[int, int]:
-        drawn, room = {}, MAX_TICKETS - self.tickets.dealt
-        for party, devices in self.roll.waiting.items():
-            # A gateway of version 1 answers for at most `users` devices.
-            most = room if self.sessions[party].party.version > 1 else min(room, self._engine.roles.users)
-            if count := min(devices, most):
-                drawn[party], room = count, room - count
-        return drawn

@@ -18,10 +18,11 @@ from fewbits.protocols.base.models import interactive
 from fewbits.protocols.result import ResultData
 from fewbits.referee import store
 from fewbits.referee.board import Board
-from fewbits.referee.dealer import NO_ROUNDS, Dealer, TimedDealer
+from fewbits.referee.dealer import NO_ROUNDS, Dealer
 from fewbits.referee.engine import Engine, LateError, RepeatedError
 from fewbits.referee.offer import Offer
 from fewbits.referee.store import Grant
+from fewbits.referee.timed_dealer import TimedDealer
 from fewbits.referee.traffic import StudyTraffic
 from fewbits.referee.transcript import CheckedReport, check_replayed, check_report, recorded
 from fewbits.runtime.clock import Clock

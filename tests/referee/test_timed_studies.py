@@ -10,7 +10,7 @@ import fewbits
 from fewbits import Device, Fleet, Outcome
 from fewbits.client.participation import Participation
 from fewbits.client.statement import statement
-from fewbits.referee import dealer
+from fewbits.referee import timed_dealer
 
 
 def private(duration, **keys):
@@ -58,7 +58,7 @@ async def test_it_outlives_a_restart_and_ends_at_once_if_its_time_passed_meanwhi
     await dated.stop()
     dated.clock.now += 86_400
     await dated.start()
-    async with asyncio.timeout(dealer.GRACE_SECONDS / 2):
+    async with asyncio.timeout(timed_dealer.GRACE_SECONDS / 2):
         result = await dated.analyst.result(study)
     assert (
         counts(result) == [1, 1, 0, 0] and result.response.silent == 1 and result.ended == START.replace("T00", "T01")
@@ -79,7 +79,7 @@ async def test_a_report_that_is_on_its_way_at_the_close_is_counted(dated, by_han
 
 
 async def test_a_silent_device_holds_the_close_up_only_briefly(dated, monkeypatch):
-    monkeypatch.setattr(dealer, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(timed_dealer, "GRACE_SECONDS", 0.1)
     study = await dated.analyst.open(census(5, duration="1h"))
     await dated.device(0).run(once=True)
     await dated.enrolled()
@@ -111,7 +111,7 @@ async def test_a_device_that_is_still_reading_when_the_study_is_closed_by_hand_p
 
     told, plain = [], Participation.deliver
     monkeypatch.setattr(Participation, "deliver", deliver)
-    monkeypatch.setattr(dealer, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(timed_dealer, "GRACE_SECONDS", 0)
     study = await dated.analyst.open(private("1h"))
     assert await Device(dated.invite, dated.folder / "slow", {"x": slow_reading}).run(once=True) is Outcome.NOT_NEEDED
     assert statement(dated.folder / "slow")["spent"] == 0
