@@ -75,7 +75,7 @@ def _rounded(tally: Tally, fitted: float, low: float, high: float) -> float:
     """A very round number between `low` and `high`, or else the roundest in the gap that the fit points to."""
     low, high = float(min(low, fitted)), float(max(high, fitted))
     digits = -math.ceil(math.log10(_VERY_ROUND * (high - low)))
-    if low <= (tie := round(fitted, digits) + 0.0) <= high:
+    if low < (tie := round(fitted, digits) + 0.0) < high:  # Not an end, as a vague interval often starts at 0.
         return tie
     top = int(tally.edges[1:-1].searchsorted(fitted)) + 1
     return roundest(float(tally.edges[top - 1] - tally.slack[top - 1]), float(tally.edges[top] + tally.slack[top]))
@@ -122,4 +122,7 @@ def _heights(fit: Fit) -> tuple[Floats, Floats]:
         shares[end], shares[beside] = shares[end] - spilt, shares[beside] + spilt
     errors = smooth.errors[cell] + (into / sizes[cell])[:, None] * np.diff(smooth.errors, axis=0)[cell]
     stderr = np.linalg.norm(np.diff(errors, axis=0, prepend=0, append=0), axis=1)
-    return shares * GRID / width, stderr * GRID / width
+    # The fit cannot say where in a cell a sharp peak stands, and the curvature shows such a peak.
+    unresolved = np.abs(np.diff(np.pad(masses / sizes, 1, mode="edge"), 2))[np.append(0, cell)] / GRID / 2
+    unresolved = np.minimum(unresolved, 2 * shares)
+    return shares * GRID / width, np.hypot(stderr, unresolved) * GRID / width

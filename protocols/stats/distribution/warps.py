@@ -14,6 +14,7 @@ from fewbits.protocols.base.arrays import Floats, index_type
 from fewbits.protocols.channels.shifted_bins import ShiftedBins
 
 _MOST_KNOTS = 32
+_NEAR_ENOUGH = 0.001  # The share of the cuts by which an encoder may stray from its warp.
 _KNOT_RATIO = 3  # Each knot of the first warp is about so many times as far from the centre as the last.
 # The wider a range, the less likely it is that the values fill it evenly. A range from 0 to 10^k gives these shares of
 # its cuts to the orders of magnitude.
@@ -42,15 +43,22 @@ class Warp:
     def encoder(self, bins: int, shifts: int) -> ShiftedBins:
         """With a few of the knots: each next one is where the warp strays furthest from those chosen so far."""
         gaps = (bins - 1) * shifts + 1
-        ranks, first = np.unique(np.round(self.levels * gaps).astype(np.int64), return_index=True)
-        knots = np.append(self.knots[first[:-1]], self.knots[-1])
+        ranks = np.unique(np.r_[0, np.floor(self.levels * gaps), np.ceil(self.levels * gaps), gaps].clip(0, gaps))
+        knots = np.r_[self.knots[0], np.interp(ranks[1:-1] / gaps, self.levels, self.knots), self.knots[-1]]
+        distinct = np.r_[True, (np.diff(knots)[:-1] > 0) & (knots[1:-1] < knots[-1]), True]
+        knots, ranks = knots[distinct], ranks[distinct]
         chosen = np.isin(ranks, [0, gaps])
         for _ in range(_MOST_KNOTS - 2):
             strays = np.abs(np.interp(knots, knots[chosen], ranks[chosen]) - ranks).round(3)
-            if strays.max() < 1:
+            if strays.max() < gaps * _NEAR_ENOUGH:
                 break
             chosen[strays.argmax()] = True
-        return ShiftedBins(bins, shifts, knots[chosen], ranks[chosen].astype(index_type(gaps + 1)))
+        knots, ranks = knots[chosen], ranks[chosen]
+        # Short numbers keep a card small, and come out the same on every machine.
+        steps = np.diff(knots) / np.diff(ranks)
+        digits = np.ceil(-np.log10(np.minimum(steps[1:], steps[:-1]) / 10)).astype(int)
+        knots[1:-1] = list(map(round, knots[1:-1].tolist(), digits.tolist()))
+        return ShiftedBins(bins, shifts, knots, ranks.astype(index_type(gaps + 1)))
 
 
 @dataclass(frozen=True)
@@ -84,8 +92,7 @@ class Magnitudes:
 def first_warp(bounds: tuple[float, float]) -> Warp:
     (low, high), scale = bounds, Magnitudes(*bounds)
     count = math.ceil(math.log((high - low) / scale.unit, _KNOT_RATIO))
-    # Short numbers keep a card small, and come out the same on every machine.
-    distances = np.array([float(f"{scale.unit * _KNOT_RATIO**power:.2g}") for power in range(count)])
+    distances = scale.unit * float(_KNOT_RATIO) ** np.arange(count)
     knots = np.unique(
         np.r_[low, scale.centre - distances, scale.centre, scale.centre + distances, high].clip(low, high)
     )

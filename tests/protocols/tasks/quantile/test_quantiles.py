@@ -113,3 +113,8 @@ def test_a_plan_follows_its_pilot():
     pilots = np.random.default_rng(7).normal(50, [[20], [0.5]], (2, 2000))
     wide, tight = (fewbits.plan(study(epsilon=1.0, other=False), users=200, data=pilot).accuracy for pilot in pilots)
     assert 0.03 < wide < 0.25 < tight
+
+
+def test_a_search_moves_its_cut_even_with_one_device_a_round():
+    result = fewbits.run(study(bits=1, protocol="search"), np.full(16, 80.5), seed=8)
+    assert result.estimate == pytest.approx(80.5, abs=5)
