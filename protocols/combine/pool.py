@@ -80,6 +80,8 @@ def _pooled(results: Sequence[ResultData], kind: Kind) -> ResultData:
         figures = _within(ratio, *_bounds(facts))
         return facts.with_figures(replace(figures, truth=_truth(parts, held / held.sum())))
     if kind == "shares":
+        # A variance that is worked out at the estimated share is low by one part in the users, on average.
+        average = replace(average, variance=average.variance * (1 + len(results) / facts.users))
         figures = average.figures(_shares(average, exact=facts.epsilon is None), 0, 1)
     else:
         figures = _within(average.figures(average.value), *((0, 1) if kind == "top" else _bounds(facts)))
