@@ -40,7 +40,7 @@ PEER_USERS = {
 PEER_USERS_AT_ONE = {"flights_sched_dep_time": 3_200_000, "flights_tailnum": 83_000_000, "babynames_2017": 860_000_000}
 LARGE = ("flights_sched_dep_time", "flights_tailnum", "babynames_2017")
 UNSEEN = ("numbers/flights_arr_delay", "numbers/seattle_temperature")
-"""Each distinct number is a category. These were first measured after every constant was fixed."""
+"""Each distinct number is a category. No constant was tuned to these."""
 SMALL = ("flights_carrier", "flights_dest")
 
 
