@@ -18,6 +18,7 @@ from fewbits.protocols.stats.distribution.smooth import Smooth, fit_smooth
 from fewbits.protocols.stats.distribution.tally import Tally
 
 _EM_STEPS = 8
+_FEW_STRAYS = 4.0  # EM then inflates an empty stretch by about exp(1 / (2 * this)) at most, which is 13%.
 _MOST_MULTIPLES = 100
 _RATINGS = range(4, 22)  # So many whole numbers in the range suggest a scale of ratings.
 _DOUBT = 4.0  # The log-likelihood by which ties must beat the smooth fit.
@@ -53,20 +54,29 @@ class Fit:
 
 
 def _sharpened(tally: Tally, masses: Floats, keep: float) -> tuple[Floats, float]:
-    """The masses after some steps of EM, and their log-likelihood."""
+    """The masses after some steps of EM, and their log-likelihood.
+
+    Where a bin hears only a few stray answers, plain EM takes each chance excess for real values, and so moves mass
+    into the empty parts of the range. Here a run's noise is made to grow with its mass, by a power from 0 to 1. At 1,
+    the share of its answers that count as noise stays what it was at the start. At 0, this is plain EM.
+    """
     (start, stop, _, heard), edges, stray = tally.runs, len(tally.edges), (1 - keep) / tally.bins + 1e-12
+    power = math.sqrt(_FEW_STRAYS / max(tally.users * stray, _FEW_STRAYS))
 
-    def chances(masses: Floats) -> Floats:
+    def in_runs(masses: Floats) -> Floats:
         cdf = np.append(0, masses.cumsum())
-        chances: Floats = keep * (cdf[stop] - cdf[start]) + stray
-        return chances
+        shares: Floats = cdf[stop] - cdf[start] + 1e-15
+        return shares
 
+    shares = first = in_runs(masses)
     for _ in range(_EM_STEPS if tally.users else 0):
-        pulls = heard / chances(masses)
+        strays = stray * (shares / first) ** power
+        pulls = heard / (keep * shares + strays)
         covering = (np.bincount(start, pulls, edges) - np.bincount(stop, pulls, edges)).cumsum()[:-1]
-        masses = masses * (keep * covering.clip(0) + stray * pulls.sum())
+        masses = masses * (keep * covering.clip(0) + strays @ pulls)
         masses /= masses.sum()
-    return masses, float(heard @ np.log(chances(masses)))
+        shares = in_runs(masses)
+    return masses, float(heard @ np.log(keep * shares + stray))
 
 
 def _round_steps(low: float, high: float) -> Iterator[float]:

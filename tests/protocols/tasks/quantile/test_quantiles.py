@@ -118,3 +118,13 @@ def test_a_plan_follows_its_pilot():
 def test_a_search_moves_its_cut_even_with_one_device_a_round():
     result = fewbits.run(study(bits=1, protocol="search"), np.full(16, 80.5), seed=8)
     assert result.estimate == pytest.approx(80.5, abs=5)
+
+
+def test_stray_answers_do_not_fill_an_empty_tail_at_a_large_epsilon():
+    """A fifth of these answers are noise. Taken for values, they would about double the 95th percentile."""
+    rng, study = np.random.default_rng(0), fewbits.Study(task="quantile", q=0.95, range=(0, 8000), epsilon=8.0)
+    estimates = [
+        fewbits.run(study.replace(model="public"), rng.lognormal(6.5, 0.6, 800), seed=seed).estimate
+        for seed in range(12)
+    ]
+    assert 0.8 < np.median(estimates) / np.exp(6.5 + 0.6 * 1.645) < 1.25  # Over four standard errors each way.
