@@ -25,6 +25,7 @@ _NORMALS = special.ndtri((np.arange(16) + 0.5) / 16)
 _WIDEST = 20  # An interval is never taken for more standard errors than this, however sure the fit is.
 _LIKELY = 0.5  # The alpha of an interval inside which a very round number is taken for a tie.
 _VERY_ROUND = 5  # Such a number's last digit counts units of at least so many widths of that interval.
+_NEAR = 0.5  # It is also within so many widths of the fit's quantile.
 
 
 def answer_from_tallies(
@@ -75,7 +76,9 @@ def _rounded(tally: Tally, fitted: float, low: float, high: float) -> float:
     """A very round number between `low` and `high`, or else the roundest in the gap that the fit points to."""
     low, high = float(min(low, fitted)), float(max(high, fitted))
     digits = -math.ceil(math.log10(_VERY_ROUND * (high - low)))
-    if low < (tie := round(fitted, digits) + 0.0) < high:  # Not an end, as a vague interval often starts at 0.
+    tie = round(fitted, digits) + 0.0
+    # Not an end, as a vague interval often starts at 0.
+    if low < tie < high and abs(tie - fitted) <= _NEAR * (high - low):
         return tie
     top = int(tally.edges[1:-1].searchsorted(fitted)) + 1
     return roundest(float(tally.edges[top - 1] - tally.slack[top - 1]), float(tally.edges[top] + tally.slack[top]))
