@@ -1,62 +1,32 @@
-"""A device written from docs/wire.md, with only the generated stubs, gRPC and the standard library.
+"""A device written from docs/wire.md, with only the generated stubs, gRPC and fewbits_lite.py.
 
     python examples/minimal_device.py invite.toml state.json colour=red height=1.8
 
 It answers the studies that are open, and leaves. If the connection breaks, run it again with the same state file,
 and never twice at once. An empty value, as in `height=`, is missing, and takes part like any other.
-It is a model for ports: `fewbits device` also bounds the work that a prompt can ask for.
+That file has the coins, the noise, and the spaces and encoders of cards. This one adds the rest of the wire.
+The two are a model for ports: `fewbits device` also bounds the work that a prompt can ask for.
 """
 
 import json
 import math
 import os
 import queue
-import re
 import secrets
 import struct
 import sys
 import tomllib
-import unicodedata
 from hashlib import sha256
 from pathlib import Path
 
 import grpc
 
+from fewbits.client.lite import fewbits_lite as lite
+from fewbits.client.lite.fewbits_lite import coin, slot_of
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto import fewbits_pb2_grpc as stubs
 
 BUDGET = 8 * 10**9
-POLYNOMIALS = (3, 7, 11, 19, 37, 67, 131, 285, 529, 1033, 2053, 4179, 8219, 16427, 32771, 65581, 131081, 262183)
-POLYNOMIALS += (524327, 1048585, 2097157)
-
-
-def coin(seed, counter):
-    state = (seed + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
-    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
-    return state ^ state >> 31
-
-
-def position(ticket, users, key):
-    block, place = divmod(ticket, users)
-    low_bits = (users - 1).bit_length() // 2
-    high_count = -(-users // 2**low_bits)
-
-    def scramble(half, step):
-        mixed = (half ^ coin(key, 4 * block + step)) * 0x9E3779B1 % 2**32
-        return (mixed ^ mixed >> 15) * 0x85EBCA6B % 2**32
-
-    while True:
-        high, low = divmod(place, 2**low_bits)
-        for step in 0, 2:
-            low ^= scramble(high, step) >> (32 - low_bits)
-            high = (high + ((scramble(low, step + 1) >> 16) * high_count >> 16)) % high_count
-        if (place := high << low_bits | low) < users:
-            return place
-
-
-def slot_of(ticket, users, key, slots, round_number):
-    return (position(ticket, users, key) + coin(key, 2**40 + round_number)) % slots
 
 
 def pack(symbols, bits):
@@ -68,38 +38,18 @@ def entries(array):
     return [entry for (entry,) in struct.iter_unpack("<" + "BHIQdq"[array.type], array.data)]
 
 
-def category(space, text, documents, stand_in=None):
-    if space.labels:
-        labels = list(wire.Labels.FromString(documents[space.labels]).labels)
-        alike = [place for place, label in enumerate(labels) if label.casefold() == text.casefold()]
-        if text in labels or len(alike) == 1:
-            return labels.index(text) if text in labels else alike[0]
-    elif (number := re.fullmatch(r"\+?0*([0-9]{1,7})(\.0*)?", text)) and int(number[1]) < space.listed:
-        return int(number[1])
-    return space.listed if space.other else secrets.randbelow(space.listed) if stand_in is None else stand_in
-
-
-def referenced(space, text, documents):
-    cuts, drawn = entries(wire.Array(type="UINT32", data=documents.get(space.cuts))), secrets.randbits(31)
-    stand_in = sum(cut <= drawn for cut in cuts) if cuts else secrets.randbelow(space.categories.listed)
-    return category(space.categories, text, documents, stand_in) if text else stand_in
-
-
-def number(space, text):
-    try:
-        reading = float(text)
-    except ValueError:
-        reading = math.nan
-    return None if math.isnan(reading) else min(max(reading, space.low), space.high)
+def category(space, text, documents, cuts=None):
+    labels = space.labels and wire.Labels.FromString(documents[space.labels]).labels
+    return lite.category(text, space.listed, space.other, labels, cuts)
 
 
 def fit(space, texts, documents):
-    texts = [unicodedata.normalize("NFC", text).strip() for text in texts]
     match space.WhichOneof("kind"):
         case "categories":
             return category(space.categories, texts[0], documents)
         case "referenced":
-            return referenced(space.referenced, texts[0], documents)
+            cuts = entries(wire.Array(type="UINT32", data=documents.get(space.referenced.cuts)))
+            return category(space.referenced.categories, texts[0], documents, cuts)
         case "pairs":
             return [category(space.pairs.first, texts[0], documents), category(space.pairs.second, texts[1], documents)]
         case "crossed":
@@ -107,14 +57,14 @@ def fit(space, texts, documents):
             row, column = category(first, texts[0], documents), category(second, texts[1], documents)
             return row * (second.listed + second.other) + column
         case "numbers":
-            vector, radius = [number(space.numbers, text) for text in texts], space.numbers.radius
+            vector = [lite.number(text, space.numbers.low, space.numbers.high) for text in texts]
+            radius = space.numbers.radius
             if None in vector:
                 return [None] * len(vector)
             length = math.hypot(*vector)
             return [entry * radius / length for entry in vector] if length > radius * (1 + 1e-6) > 0 else vector
         case "strings":
-            text, length = texts[0].encode(errors="replace"), space.strings.length
-            return list(text.ljust(length, b"\xff") if 0 < len(text) <= length else b"\xfe" * length)
+            return list(lite.string(texts[0], space.strings.length))
 
 
 # An encoder's function takes its message, and returns its symbols, its slots, and a function of value, slot and draw.
@@ -122,25 +72,11 @@ def fit(space, texts, documents):
 
 
 def identity(spec):
-    return spec.size, 1, lambda value, slot, draw: value
+    return lite.identity(spec.size)
 
 
 def linear_hash(spec):
-    degree = max(1, (spec.size - 1).bit_length())
-
-    def power(exponent):
-        """z^exponent modulo the polynomial. Squaring a polynomial over bits spreads them out."""
-        vector = 1
-        for digit in f"{exponent:b}":
-            vector = int(f"{vector:b}", 4) << int(digit)
-            while vector >> degree:
-                vector ^= POLYNOMIALS[degree - 1] << (vector.bit_length() - 1 - degree)
-        return vector
-
-    def encode(value, slot, draw):
-        return sum((power(slot * spec.stride + bit) & value).bit_count() % 2 << bit for bit in range(spec.bits))
-
-    return 2**spec.bits, 2**degree - 1, encode
+    return lite.linear_hash(spec.size, spec.bits, spec.stride)
 
 
 def tiered_hash(spec):
@@ -155,23 +91,20 @@ def tiered_hash(spec):
 
 
 def partition(spec):
-    def encode(value, slot, draw):
-        coins = [coin(spec.seed, slot * spec.size + other) for other in range(spec.size)]
-        return sum(other < coins[value] for other in coins) % spec.symbols
-
-    return spec.symbols, spec.slots, encode
+    return lite.partition(spec.size, spec.symbols, spec.slots, spec.seed)
 
 
 def blocks(spec):
     leaders, turns = entries(spec.leaders), entries(spec.turns) or [1]
     turns += turns[-1:] * (-(-spec.size // spec.length) - len(turns))
     schedule = [block for block, count in enumerate(turns) for _ in range(count)]
+    symbols, _, in_block = lite.blocks(spec.size, spec.length)
 
     def encode(value, slot, draw):
         place = leaders.index(value) if value in leaders else value + sum(leader > value for leader in leaders)
-        return place % spec.length if place // spec.length == schedule[slot] else spec.length
+        return in_block(place, schedule[slot], draw)
 
-    return spec.length + 1, len(schedule), encode
+    return symbols, len(schedule), encode
 
 
 def leaky_query(spec):
@@ -220,16 +153,8 @@ def binned(spec):
 
 
 def shifted_bins(spec):
-    knots, ranks = entries(spec.knots), entries(spec.ranks)
-
-    def encode(value, slot, draw):
-        place = min(max(value[0], knots[0]), knots[-1])
-        piece = sum(knot < place for knot in knots[1:-1])
-        share = (place - knots[piece]) / (knots[piece + 1] - knots[piece])
-        gap = max(0, ranks[piece] + math.ceil(share * (ranks[piece + 1] - ranks[piece])) - 1)
-        return (gap + spec.shifts - 1 - slot) // spec.shifts
-
-    return spec.bins, spec.shifts, encode
+    symbols, slots, encode = lite.shifted_bins(spec.bins, spec.shifts, entries(spec.knots), entries(spec.ranks))
+    return symbols, slots, lambda value, slot, draw: encode(value[0], slot, draw)
 
 
 def cells(spec):
@@ -247,11 +172,9 @@ def cells(spec):
 
     def answer(value, question, stratum, draw):
         place = feature(value, features[question] if features else question % (spec.blocks or columns))
-        place = place - spec.origin - (origins[question] if origins else 0)
-        if not (width := widths[question] if widths else spec.width):
-            return int(place > 0)
-        dither = (stratum + draw(32) / 2**32) / spec.strata if spec.strata else 0
-        return int(min(max(place / width + dither, 0), spec.last or base - 1)) % base
+        origin, width = origins[question] if origins else 0, widths[question] if widths else spec.width
+        _, _, cell = lite.cells(base, spec.strata, origin, spec.last or base - 1, [width])
+        return cell(place - spec.origin, stratum, draw)
 
     def encode(value, slot, draw):
         asked = [(slot * digits + digit) % questions for digit in range(digits)]
@@ -289,21 +212,18 @@ def argmax(spec):
 
 def prefix(spec):
     widths, listed = entries(spec.widths), entries(spec.listed)
-    _, hash_slots, hashed = linear_hash(wire.LinearHash(size=2**spec.degree, bits=spec.bits, stride=1))
+
+    def listed_base(start):
+        mark = lite.fingerprint(start, spec.seed)
+        return (listed.index(mark) + 1 if mark in listed else 0) * (256 if len(start) < spec.length else 1)
+
+    symbols, slots, hashed = lite.prefix(spec.length, widths, spec.degree, spec.bits, spec.seed, listed and listed_base)
 
     def encode(value, slot, draw):
-        width = widths[slot % len(widths)]
-        words = [int.from_bytes(value[:width][start : start + 4], "little") for start in range(0, width, 4)]
-        mark = coin(spec.seed, width + sum(word * coin(spec.seed, index) for index, word in enumerate(words)))
-        base = mark >> (64 - spec.degree)
-        if listed:
-            base = (listed.index(mark) + 1 if mark in listed else 0) * (256 if width < spec.length else 1)
-        if spec.miss and not base:
-            return 2**spec.bits
-        index = base ^ (value[width] if width < spec.length else 0)
-        return hashed(index, (coin(spec.seed, slot) >> 32) % hash_slots, draw)
+        missed = spec.miss and not listed_base(value[: widths[slot % len(widths)]])
+        return symbols if missed else hashed(value, slot, draw)
 
-    return 2**spec.bits + spec.miss, 2**30 // len(widths) * len(widths), encode
+    return symbols + spec.miss, slots, encode
 
 
 def substring(spec):
@@ -311,21 +231,16 @@ def substring(spec):
 
 
 def or_missing(spec):
-    (symbols, slots, inner), cuts, period = encoder(spec.inner), entries(spec.cuts), spec.period
-    last = symbols + spec.extra - 1
+    pair = spec.inner.pair_hash if spec.inner.HasField("pair_hash") else None
+    zero = [0] * (2 if pair else spec.inner.cells.columns or spec.inner.argmax.columns or 1)
+    fields = spec.extra, entries(spec.cuts), spec.among, spec.period
+    symbols, slots, wrapped = lite.or_missing(encoder(spec.inner), *fields, zero)
 
     def encode(value, slot, draw):
-        if spec.inner.HasField("pair_hash"):
-            sizes = spec.inner.pair_hash.first_size, spec.inner.pair_hash.second_size
-            value = [index if index < size else None for index, size in zip(value, sizes, strict=True)]
-        drawn, missing = draw(32), None in value
-        own = inner([entry or 0 for entry in value], (slot - slot // period) % slots if period else slot, draw)
-        stand_in = sum(cut <= drawn for cut in cuts) if cuts else drawn * (spec.among or symbols) >> 32
-        if period and slot % period == period - 1:
-            return last * missing
-        return own if not missing else last if spec.extra else stand_in
+        missing = value[0] >= pair.first_size or value[1] >= pair.second_size if pair else None in value
+        return wrapped(None if missing else value, slot, draw)
 
-    return last + 1, min(slots * (period or 1), 2**31), encode
+    return symbols, slots, encode
 
 
 KINDS = identity, linear_hash, partition, blocks, leaky_query, pair_hash, binned, cells, argmax, prefix, substring
@@ -339,9 +254,7 @@ def encoder(channel):
 
 def loss_of(likelier, rarer):
     """Epsilon in billionths."""
-    if likelier == rarer:
-        return 0
-    return math.ceil(math.log1p((likelier - rarer) / rarer) * 1e9 + 1e-4) if rarer else math.inf
+    return lite.loss_of(likelier, rarer) if rarer else math.inf if likelier else 0
 
 
 class Channel:
@@ -376,8 +289,7 @@ class Channel:
         if self.matrix:
             drawn = draw(64) >> 11
             return sum(threshold <= drawn for threshold in self.matrix[member][own])
-        drawn = draw(self.width) // self.threshold if self.threshold else self.inputs
-        return drawn if drawn < self.inputs else own
+        return lite.respond(own, self.inputs, self.width, self.threshold, draw)
 
 
 def answer(state, offer, tickets, prompt, value):
