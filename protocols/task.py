@@ -1,7 +1,7 @@
 """What a task declares. The planner, the display and the sweep know a task only through this."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -71,6 +71,10 @@ class Task:
     null: str | None = None
     """What the test supposes, in words that follow "the hypothesis that"."""
 
+    other_losses: Mapping[str, Loss] = field(default_factory=dict, compare=False)
+    """What a sweep may choose by name, in place of `loss`."""
+    has_unbiased: bool = False
+    """Whether its answers give `unbiased`, which a sweep may then score."""
     quantity: str = "estimate"
     """What an answer of numbers, or the height of a curve, is called, as in "mean"."""
     distance_meaning: str = "in total variation"

@@ -44,7 +44,7 @@ def answer_entries(result: ResultData, shown: Array | None = None) -> Entries:
     quantity = "share" if shares else task.quantity
     if isinstance(result.q, tuple):  # No quantile matters more for being larger, so all are shown.
         shown = np.arange(size) if shown is None else shown
-        heading, names = "quantile", [quantile_words(result.q[place]) for place in shown]
+        heading, names = task.quantity, [quantile_words(result.q[place]) for place in shown]
     else:
         shown = shown_entries(figures.estimate) if shown is None else shown
         heading = " / ".join(result.columns or ()) if result.table else "value" if shares else "column"

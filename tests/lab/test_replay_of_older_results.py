@@ -10,7 +10,7 @@ import pytest
 import fewbits
 from fewbits.protocols.result import ResultData
 
-EXPORT = Path(__file__).parents[1] / "end_to_end/released/exports/finished-blackboard-quantile.jsonl"
+EXPORT = Path(__file__).parents[1] / "end_to_end/released/exports/finished-histogram.jsonl"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,11 +26,13 @@ def later_version(monkeypatch):
 
 
 def stating(folder, numpy=None, **fields):
+    """An export whose result is what its messages give today, less the new field, and with these changes."""
     *lines, last = map(json.loads, EXPORT.read_text("utf-8").splitlines())
     lines[0]["numpy"] = numpy
-    last["result"] |= fields
-    (folder / "export.jsonl").write_text("\n".join(map(json.dumps, [*lines, last])))
-    return folder / "export.jsonl"
+    (export := folder / "export.jsonl").write_text("\n".join(map(json.dumps, [*lines, last | {"result": None}])))
+    today = {name: value for name, value in fewbits.replay(export).to_dict().items() if name != "heard"}
+    export.write_text("\n".join(map(json.dumps, [*lines, last | {"result": today | fields}])))
+    return export
 
 
 @pytest.mark.filterwarnings("error:Not verified")

@@ -11,6 +11,7 @@ from fewbits.lab.report.survey.statement import times_words
 from fewbits.protocols.base.durations import duration_words
 from fewbits.protocols.base.text import counted
 from fewbits.protocols.naming import quantile_words
+from fewbits.protocols.registry import find_task
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class SurveyPlan(Printable):
         words = f"Each is half of a {levels} interval, for {data}."
         if any(each.unit == "share" for each in questions):
             words += " Those of shares are in percentage points."
-        if any(each.task == "density" for each in questions):
+        if any(find_task(each.task).answer == "curve" for each in questions):
             words += " A density's is for the share below any value."
         facts = [("Margins", words)]
         if any(each.group for each in questions):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fewbits.protocols.kit import Categories, Loss, Population, Resolved, ResultData, Task
+from fewbits.protocols.stats.losses import norms_from
 
 from . import adaptive, blocks, direct, floors, forecast, hashing, matrix, partitions, samples, tiers
 
@@ -31,6 +32,8 @@ TASK = Task(
         samples.LEAKS,
     ),
     loss=Loss("expected total variation", total_variation),
+    other_losses=norms_from(lambda population, study: population.shares),
+    has_unbiased=True,
     truth=lambda sample, result: sample.shares,
     forecast=lambda study, protocol: forecast.NoiseModel.of(study, protocol).worst,
     pilot_forecast=lambda pilot: forecast.on_pilot(forecast.NoiseModel.of, pilot),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fewbits.protocols.kit import Loss, Numbers, Population, Resolved, ResultData, Task
+from fewbits.protocols.stats.losses import norms_from
 
 from . import ball, bounded, central, dials, floors, forecast, search, signs, sparse, stopping, two_rounds
 from .share import counting_missing
@@ -37,6 +38,8 @@ TASK = Task(
     answer="numbers",
     protocols=tuple(map(counting_missing, _PROTOCOLS)),
     loss=Loss("root mean squared Euclidean error", euclidean_error, order=2),
+    other_losses=norms_from(lambda population, study: population.mean),
+    has_unbiased=True,
     quantity="mean",
     truth=lambda sample, result: sample.mean,
     forecast=forecast.on_worst_data,
