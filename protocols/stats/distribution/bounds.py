@@ -23,6 +23,9 @@ from fewbits.protocols.stats.distribution.tally import Tally
 
 _LEAST_ANSWERS = 4  # Windows that hold fewer on average could rule nothing out.
 _STARTS_A_WINDOW = 4  # For the band, windows of one length start so many to a length.
+# Later cuts follow earlier noise, so a window tends to hold rounds that erred the same way. These further standard
+# errors for each later round restore the level on a flat CDF. `make bench-distributions` checks that.
+_CHASING = 0.08
 _TURN = math.acos(5 / math.sqrt(32))  # The angle between the counts of a window and of one twice as long.
 
 
@@ -33,7 +36,7 @@ class Bounds:
     def intervals(self, levels: Floats, alpha: float) -> tuple[Floats, Floats]:
         """Each holds its quantile with a chance of at least 1 - alpha."""
         tally, (upward, downward) = self._tally, self._sides
-        normal = _critical(alpha, len(upward.lengths))
+        normal = _critical(alpha, len(upward.lengths)) + _CHASING * (len(tally.rounds) - 1)
         low = upward.gaps_ruled_out(levels, normal, *tally.keep)
         high = len(tally.edges) - 1 - downward.gaps_ruled_out(1 - levels, normal, *tally.keep)
         low, high = np.minimum(low, high - 1), np.maximum(high, low + 1)  # Noise can rule out every gap.

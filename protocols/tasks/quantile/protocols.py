@@ -75,7 +75,8 @@ def _belief(levels: tuple[float, ...], tally: Tally) -> Warp:
     for heard in tally.rounds:
         asked, below, number = heard.by_cut()
         # The steps are in standard deviations of a round's count, so a large round tells smaller misses apart.
-        unit, edges = 2 / math.sqrt(max(heard.counts.sum(), 1)), tally.edges_of(heard)
+        # No step passes the evidence that an answer can hold, or the belief would follow pure noise.
+        unit, edges = min(2 / math.sqrt(max(heard.counts.sum(), 1)), keep), tally.edges_of(heard)
         steps[0] += unit * np.bincount(edges, asked * (1 - keep) * number / tally.bins - below, len(tally.edges))
         steps[1] += unit * np.bincount(edges, asked * keep, len(tally.edges))
     heights, prior = steps.cumsum(axis=1)[:, :-1], np.log(np.diff(first_warp(tally.bounds)(tally.edges)).clip(1e-300))
