@@ -32,6 +32,8 @@ class Status:
     """When the time of a study with a `duration` is up."""
     ended: str | None
     error: str | None
+    no_card: str | None
+    """Why packet devices cannot take part, if they cannot."""
 
     @classmethod
     def of(cls, message: wire.Status) -> Self:

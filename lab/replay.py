@@ -82,6 +82,8 @@ def _recompute(engine: Engine, rounds: list[ExportedRound], turnout: Turnout | N
             engine.add_speakers(range(engine.roles.users, each.among.stop))
         if each.among:
             engine.accept(engine.check(each.prompt.round, each.among, each.symbols, each.present, each.groups))
+        if each.packets:
+            engine.accept_packets(each.packets)
         engine.advance()
     while engine.answer is None:
         engine.advance()

@@ -26,6 +26,8 @@ from fewbits.protocols.spaces.strings import Strings
 T = TypeVar("T")
 
 MAX_SECONDS = 1 << 40
+MAX_CARD_BYTES = 1 << 18
+TOO_LARGE = f"its card would pass the limit of {MAX_CARD_BYTES:,} bytes"
 
 
 class Fields:
@@ -141,6 +143,8 @@ def read_channel(given: Fields) -> Channel:
 
 
 def _categories(space: Categories) -> dict[str, Any]:
+    if sum(map(len, space.labels or ())) > MAX_CARD_BYTES:  # Known long before they are all written.
+        raise UnsuitedError(TOO_LARGE)
     return {"listed": space.listed, "other": space.other, "labels": space.labels}
 
 

@@ -15,7 +15,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewbits.proto.card_parts import MAX_SECONDS, Fields, read_channel, read_space, write_channel, write_space
+from fewbits.proto.card_parts import (
+    MAX_CARD_BYTES,
+    MAX_SECONDS,
+    TOO_LARGE,
+    Fields,
+    read_channel,
+    read_space,
+    write_channel,
+    write_space,
+)
 from fewbits.proto.packets import Occasion
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.coins import coin
@@ -29,7 +38,6 @@ from fewbits.protocols.spaces.space import Space
 from fewbits.protocols.survey.rota import Rota, study_seed
 
 FORMAT = 1
-MAX_CARD_BYTES = 1 << 18
 _SLOT_COINS = 1 << 41  # The rota's counters are below this.
 
 
@@ -120,6 +128,11 @@ class Card:
     def digest(self) -> bytes:
         return sha256(self.text.encode()).digest()
 
+    @cached_property
+    def size(self) -> int:
+        """In bytes."""
+        return len(self.text.encode())
+
     def occasion(self, period: int = 0) -> Occasion:
         return Occasion(self.digest, period)
 
@@ -143,7 +156,7 @@ class Card:
         # MicroPython does not join the surrogate pairs that escapes would need.
         text = json.dumps(card, ensure_ascii=False, separators=(",", ":"))
         if len(text.encode(errors="replace")) > MAX_CARD_BYTES:
-            raise UnsuitedError(f"its card would pass the limit of {MAX_CARD_BYTES:,} bytes")
+            raise UnsuitedError(TOO_LARGE)
         try:
             return cls.read(text)
         except MalformedError as reason:

@@ -625,7 +625,7 @@ class StudyId(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("id", "task", "protocol", "state", "users", "enrolled", "reports", "round", "error", "turnout", "name", "columns", "opened", "closes", "ended")
+    __slots__ = ("id", "task", "protocol", "state", "users", "enrolled", "reports", "round", "error", "turnout", "name", "columns", "opened", "closes", "ended", "no_card")
     class TurnoutEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -648,6 +648,7 @@ class Status(_message.Message):
     OPENED_FIELD_NUMBER: _ClassVar[int]
     CLOSES_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
+    NO_CARD_FIELD_NUMBER: _ClassVar[int]
     id: str
     task: str
     protocol: str
@@ -663,7 +664,8 @@ class Status(_message.Message):
     opened: str
     closes: str
     ended: str
-    def __init__(self, id: _Optional[str] = ..., task: _Optional[str] = ..., protocol: _Optional[str] = ..., state: _Optional[str] = ..., users: _Optional[int] = ..., enrolled: _Optional[int] = ..., reports: _Optional[int] = ..., round: _Optional[int] = ..., error: _Optional[str] = ..., turnout: _Optional[_Mapping[str, int]] = ..., name: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., opened: _Optional[str] = ..., closes: _Optional[str] = ..., ended: _Optional[str] = ...) -> None: ...
+    no_card: str
+    def __init__(self, id: _Optional[str] = ..., task: _Optional[str] = ..., protocol: _Optional[str] = ..., state: _Optional[str] = ..., users: _Optional[int] = ..., enrolled: _Optional[int] = ..., reports: _Optional[int] = ..., round: _Optional[int] = ..., error: _Optional[str] = ..., turnout: _Optional[_Mapping[str, int]] = ..., name: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., opened: _Optional[str] = ..., closes: _Optional[str] = ..., ended: _Optional[str] = ..., no_card: _Optional[str] = ...) -> None: ...
 
 class SurveyName(_message.Message):
     __slots__ = ("name",)

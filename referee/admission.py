@@ -94,7 +94,7 @@ def invites(db: Connection) -> list[wire.Invite]:
 
 def revoke_invite(db: Connection, invite_id: str) -> wire.Invite:
     if not db.execute("UPDATE invites SET revoked = 1 WHERE id = ?", (invite_id,)).rowcount:
-        raise InputError(f"there is no invite {invite_id[:80]!r}; `fewbits invite list` shows them")
+        raise _no_such_invite(invite_id)
     return next(invite for invite in invites(db) if invite.id == invite_id)
 
 
@@ -114,7 +114,7 @@ def admit(db: Connection, token: str, credential: str, devices: int) -> Admitted
     if known and not known[3]:
         return grown(db, AdmittedParty(*known[:3]), devices)
     held = known[2] if known else devices
-    invite = _invite_with_room(db, token, held)
+    invite = invite_with_room(db, token, held)
     if known:
         party = known[0]
         db.execute("UPDATE parties SET invite = ? WHERE id = ?", (invite, party))
@@ -123,7 +123,7 @@ def admit(db: Connection, token: str, credential: str, devices: int) -> Admitted
         if party > MAX_PARTIES:
             raise AuthenticationError(f"this referee has reached its limit of {MAX_PARTIES:,} parties")
         db.execute("INSERT INTO parties VALUES (?, ?, ?, ?)", (party, _hash(credential), invite, devices))
-    db.execute("UPDATE invites SET admitted = admitted + ? WHERE id = ?", (held, invite))
+    count_admitted(db, invite, held)
     return grown(db, AdmittedParty(party, invite, held), devices)
 
 
@@ -135,20 +135,30 @@ def grown(db: Connection, party: AdmittedParty, devices: int) -> AdmittedParty:
     added = min(devices - party.devices, room)
     if left_out := devices - party.devices - added:
         log.warning("the invite %s is full, so %d of a gateway's devices are left out", party.invite, left_out)
-    db.execute("UPDATE invites SET admitted = admitted + ? WHERE id = ?", (added, party.invite))
+    count_admitted(db, party.invite, added)
     db.execute("UPDATE parties SET devices = devices + ? WHERE id = ?", (added, party.id))
     return party._replace(devices=party.devices + added)
 
 
-def _invite_with_room(db: Connection, token: str, devices: int) -> str:
-    row = db.execute(
-        "SELECT id, devices, admitted, revoked FROM invites WHERE token_hash = ?", (_hash(token),)
-    ).fetchone()
+def count_admitted(db: Connection, invite: str, devices: int) -> None:
+    db.execute("UPDATE invites SET admitted = admitted + ? WHERE id = ?", (devices, invite))
+
+
+def invite_with_room(db: Connection, token: str, devices: int) -> str:
+    row = db.execute("SELECT id FROM invites WHERE token_hash = ?", (_hash(token),)).fetchone()
     if row is None:
         if is_analyst(db, token):
             raise AuthenticationError("the analyst's token is not an invite; give devices invite.toml")
         raise WrongTokenError("wrong token; ask the referee's operator for an invite")
-    invite, cap, admitted, revoked = row
+    check_room(db, row[0], devices)
+    return str(row[0])
+
+
+def check_room(db: Connection, invite: str, devices: int) -> None:
+    row = db.execute("SELECT devices, admitted, revoked FROM invites WHERE id = ?", (invite,)).fetchone()
+    if row is None:
+        raise _no_such_invite(invite)
+    cap, admitted, revoked = row
     if revoked:
         raise revocation(invite)
     if admitted + devices > cap:
@@ -156,7 +166,10 @@ def _invite_with_room(db: Connection, token: str, devices: int) -> str:
             f"the invite {invite} is capped at {cap:,} devices and has admitted {admitted:,}, so it has no room "
             f"for {devices:,} more; ask the referee's operator for another"
         )
-    return str(invite)
+
+
+def _no_such_invite(invite: str) -> InputError:
+    return InputError(f"there is no invite {invite[:80]!r}; `fewbits invite list` shows them")
 
 
 def _token() -> str:

@@ -11,6 +11,7 @@ import time
 import typing
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from fewbits.protocols.base.models import interactive
@@ -18,6 +19,7 @@ from fewbits.protocols.base.roles import MAX_TICKETS
 from fewbits.referee import store
 from fewbits.referee.admission import AdmittedParty
 from fewbits.referee.engine import Engine
+from fewbits.referee.packets.intake import Intake
 from fewbits.referee.roll import QUIET_SECONDS, Roll
 from fewbits.referee.store import Grant, Reply
 from fewbits.referee.tickets import Tickets
@@ -44,13 +46,15 @@ class SessionHandle(typing.Protocol):
 
 
 class Dealer:
-    def __init__(self, database: Database, record: store.Record, engine: Engine, deadline: float | None) -> None:
+    def __init__(
+        self, database: Database, record: store.Record, engine: Engine, intake: Intake, deadline: float | None
+    ) -> None:
         self.tickets, self.roll, self.attendance = Tickets(), Roll(), Attendance(engine)
         self.sessions: dict[int, SessionHandle] = {}
         """By party id, for the parties that are enrolled and connected."""
         self.closes = record.closes
         self._database, self._record, self._engine, self._deadline = database, record, engine, deadline
-        self._interactive = interactive(engine.protocol.model)
+        self._interactive, self._intake = interactive(engine.protocol.model), intake
         self._changed = asyncio.Event()
         self._last_heard = 0.0
         self._logging: asyncio.TimerHandle | None = None
@@ -61,7 +65,25 @@ class Dealer:
 
     @property
     def turnout(self) -> Turnout:
-        return Turnout.of(self.attendance, self.roll)
+        connected, intake = Turnout.of(self.attendance, self.roll), self._intake
+        return replace(
+            connected,
+            answered=connected.answered + intake.answered + intake.no_number,
+            no_number=connected.no_number + intake.no_number,
+            silent=connected.silent + intake.silent,
+            first_come=connected.first_come or intake.draw.first_come,
+        )
+
+    @property
+    def lacking(self) -> int:
+        """The answers that the round would lack if all the reports that it awaits came."""
+        return (self.attendance.short if self.attendance.round else self._engine.roles.users) - self._intake.answered
+
+    def shows_card(self, number: int) -> bool:
+        """Whether a packet device that asks for its cards is to answer this study, or has."""
+        unclaimed = self.lacking + self._intake.answered if self.roll.exhausted else 0
+        self._changed.set()
+        return number in self._intake.heard or self._intake.draw.show(number, self.lacking, unclaimed)
 
     def undrawn(self) -> int:
         return sum(max(0, reply.ready - self.tickets.held_by(party)) for party, reply in self.roll.replies.items())
@@ -115,7 +137,7 @@ class Dealer:
         await self._close(NO_ENROLMENT if self.enrolling else NO_ROUNDS)
 
     def look_at_clock(self) -> None:
-        """For a caller who knows that the clock has moved."""
+        """For a caller who knows that the clock has moved, or that packet devices have taken places."""
         self._changed.set()
 
     async def deal(self, drawn: dict[int, int]) -> None:
@@ -216,20 +238,21 @@ class Dealer:
         await self._draw_until(self._round_is_over)
 
     def _round_is_over(self) -> bool:
-        attendance = self.attendance
-        if self.closes == NO_ROUNDS or attendance.awaited:
+        attendance, draw = self.attendance, self._intake.draw
+        if self.closes == NO_ROUNDS or attendance.awaited or draw.promised:
             return self.closes == NO_ROUNDS
-        if attendance.short <= 0 or not self._drawing:
+        if self.lacking <= 0 or not self._drawing:
             return True
+        no_number = attendance.counts()["no_number"] + self._intake.no_number
         # A one-round study stays open for latecomers, unless all that it lacks are devices that have no number.
-        return self.roll.exhausted and (self._interactive or attendance.short <= attendance.counts()["no_number"])
+        return self.roll.exhausted and (self._interactive or (self.lacking <= no_number and not draw.held))
 
     async def _draw_until(self, done: Callable[[], bool]) -> None:
         """Deal tickets for the answers that are lacking, and give up on speakers that stay silent."""
-        engine, attendance = self._engine, self.attendance
+        engine, attendance, draw = self._engine, self.attendance, self._intake.draw
         while not done():
             self._changed.clear()
-            lacking = engine.roles.users - self.tickets.dealt if self.enrolling else attendance.short
+            lacking = engine.roles.users - self.tickets.dealt if self.enrolling else self.lacking - draw.held
             if self._drawing and (drawn := self.roll.draw(min(lacking, MAX_TICKETS - self.tickets.dealt))):
                 await self.deal(drawn)
             elif (patience := self._patience()) is not None and patience <= 0:
@@ -238,7 +261,7 @@ class Dealer:
                     attendance.give_up(party, page)
                 self._log_soon()
             else:
-                await self._change(min(filter(None, [patience, self.roll.seconds_left]), default=None))
+                await self._change(min(filter(None, [patience, self.roll.seconds_left, draw.pause]), default=None))
 
     async def _change(self, seconds: float | None) -> None:
         with suppress(TimeoutError):

@@ -33,6 +33,7 @@ from fewbits.protocols.rounds import Answer, Chosen, Coins, Fresh, Messages, Rou
 from fewbits.protocols.stats.missing import leaves_to_chance, missing_notes
 from fewbits.protocols.study.one_round import breaks_down
 from fewbits.protocols.study.resolved import Resolved
+from fewbits.referee.packets.answers import Answers, Pile
 
 
 class LateError(Exception):
@@ -64,10 +65,10 @@ class _Spending:
 
 def roles_for(users: int, seed: int) -> Roles:
     """Devices learn the shuffle's key. It comes from a hash of the seed, so it tells them no coin in advance."""
-    return Roles(users, _derive(seed, "roles"))
+    return Roles(users, derive(seed, "roles"))
 
 
-def _derive(seed: int, purpose: str) -> int:
+def derive(seed: int, purpose: str) -> int:
     return int.from_bytes(sha256(f"{purpose} {seed}".encode()).digest()[:8])
 
 
@@ -80,14 +81,15 @@ class Engine:
         self.payload_bits = 0
         self.answer: Answer | None = None
         self._groups: dict[str, Group] = {}
-        self._referee_seed = _derive(seed, "referee")
-        self._fingerprint = f"{_derive(seed, 'fingerprint'):016x}"
-        self._coin_seed = None if protocol.model == "private" else _derive(seed, "coins")
+        self._referee_seed = derive(seed, "referee")
+        self._fingerprint = f"{derive(seed, 'fingerprint'):016x}"
+        self._coin_seed = None if protocol.model == "private" else derive(seed, "coins")
         self._interactive = interactive(protocol.model)
         self._grouped = study.public_column is not None
         self._taken = 0
         self._left_to_chance = False
         self._batches: list[MessageBatch] = []
+        self._packets = Pile()
         blackboard = protocol.model == "blackboard"
         self._spent = _Spending(np.zeros(2, np.int64), np.zeros((2, study.users), np.int64) if blackboard else None)
         self._answered = np.zeros(study.users, bool) if blackboard else None
@@ -169,10 +171,27 @@ class Engine:
         self.messages_heard += len(batch.symbols)
         self.payload_bits += len(batch.symbols) * self.prompt.channel.bits
 
+    def accept_packets(self, answers: Answers) -> None:
+        """Messages that come with their slots, and no tickets. The caller has checked them, and lets none repeat."""
+        require(not self._interactive, "only a study of one round takes packets")
+        require(
+            not len(answers.rows) or bool(answers.groups) == self._grouped, "packets have a study's groups, or none"
+        )
+        self._packets.add(answers)
+        self.messages_heard += len(answers.rows)
+        self.payload_bits += len(answers.rows) * self.prompt.channel.bits
+
     def messages(self) -> Messages:
         """What this round has brought so far."""
         channel = self.prompt.channel
         batches = sorted(self._batches, key=lambda batch: batch.indices.start)
+        if self._packets:  # They stand after all the tickets that can be dealt.
+            _, own_slots, symbols, groups = self._packets.in_order()
+            tickets = np.arange(MAX_TICKETS, MAX_TICKETS + len(symbols), dtype=np.uint32)
+            kinds = index_type(channel.symbols), index_type(channel.slots)
+            batches.append(
+                MessageBatch(range(0), tickets, symbols.astype(kinds[0]), own_slots.astype(kinds[1]), groups)
+            )
         slots: list[Array] = []
         for unknown, run in groupby(batches, lambda batch: batch.slots is None):
             if unknown:
@@ -191,7 +210,7 @@ class Engine:
     def advance(self) -> None:
         """End the round with the messages that it has. Then either `answer` is set, or `prompt` is new."""
         messages = self.messages()
-        self._batches = []
+        self._batches, self._packets = [], Pile()
         if self._answered is not None:
             self._answered[messages.tickets] = True
         if not self.messages_heard and not self._interactive:

@@ -14,6 +14,7 @@ import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from fewbits.proto import fewbits_pb2 as wire
+from fewbits.proto.channels import decode_channel
 from fewbits.proto.prompts import decode_prompt
 from fewbits.proto.results import decode_result
 from fewbits.protocols.base.arrays import Array, Flags, chunks
@@ -22,6 +23,7 @@ from fewbits.protocols.base.errors import InputError, require
 from fewbits.protocols.base.roles import Roles
 from fewbits.protocols.result import ResultData
 from fewbits.referee import store
+from fewbits.referee.packets.answers import Answers, stored_pile
 from fewbits.referee.transcript import read_round, stored_speakers
 from fewbits.referee.turnout import Turnout
 from fewbits.runtime.database import Database
@@ -47,6 +49,7 @@ class ExportedRound(NamedTuple):
     symbols: Array
     groups: Column | None
     payload_bits: int
+    packets: Answers | None = None
 
 
 async def export_lines(database: Database, record: store.Record, turnout: Turnout | None) -> AsyncIterator[bytes]:
@@ -59,10 +62,16 @@ async def export_lines(database: Database, record: store.Record, turnout: Turnou
         stored, prompt, tickets, symbols, groups = await read_round(database, record, number)
         yield _line({"round": number, "prompt": MessageToDict(stored, preserving_proto_field_name=True)})
         for chunk in chunks(len(tickets)):
-            columns = {"tickets": tickets[chunk], "slots": prompt.slots(tickets[chunk]), "symbols": symbols[chunk]}
-            if groups:
-                columns["groups"] = np.array(groups.labels, object)[groups.values[chunk]]
-            yield _line({"round": number} | {name: column.tolist() for name, column in columns.items()})
+            own = tickets[chunk]
+            yield _messages(
+                number, groups and groups[chunk], tickets=own, slots=prompt.slots(own), symbols=symbols[chunk]
+            )
+        if number == 1:
+            pile = await database.transact(partial(stored_pile, study=study, symbols=prompt.channel.symbols))
+            devices, slots, symbols, named = pile.in_order()
+            for chunk in chunks(len(devices)):
+                columns = {"devices": devices[chunk], "slots": slots[chunk], "symbols": symbols[chunk]}
+                yield _messages(number, named and named[chunk], **columns)
     result = None
     if record.ended is not None and record.error is None:
         result = decode_result(await database.transact(partial(store.result, study=study))).to_dict()
@@ -90,8 +99,13 @@ def read_transcript(lines: Iterator[Any], roles: Roles) -> tuple[list[ExportedRo
         require(line["round"] == stored.round == len(rounds) + 1, "the rounds are out of order")
         while (line := next(lines, None)) is not None and "tickets" in line:
             require(line["round"] == stored.round, "messages stand in the wrong round")
-            messages.append(_arrays(line))
-        rounds.append(_checked_round(stored, messages, roles))
+            messages.append(_arrays(line, "tickets"))
+        packets = []
+        while line is not None and "devices" in line:
+            require(line["round"] == stored.round == 1, "packets stand in the wrong round")
+            packets.append(_arrays(line, "devices"))
+            line = next(lines, None)
+        rounds.append(_with_packets(_checked_round(stored, messages, roles), packets))
     if line is None:
         raise InputError("its last line is missing, so it was cut short; export the study again")
     require("result" in line and next(lines, None) is None, "a line is out of place")
@@ -103,8 +117,8 @@ def read_transcript(lines: Iterator[Any], roles: Roles) -> tuple[list[ExportedRo
     return rounds, result
 
 
-def _arrays(line: dict[str, Any]) -> tuple[Array, Array, Array, Column]:
-    tickets, slots, symbols = (np.array(line[name], np.uint32) for name in ("tickets", "slots", "symbols"))
+def _arrays(line: dict[str, Any], senders: str) -> tuple[Array, Array, Array, Column]:
+    tickets, slots, symbols = (np.array(line[name], np.uint32) for name in (senders, "slots", "symbols"))
     require(len(tickets) == len(slots) == len(symbols) > 0, "a line's lists are empty, or differ in length")
     labels, codes = np.unique(np.array(line.get("groups", []), object), return_inverse=True)
     return tickets, slots, symbols, Column(codes, tuple(labels))
@@ -125,6 +139,29 @@ def _checked_round(
     require(np.array_equal(prompt.slots(tickets), slots), "a slot is not the one that its ticket was dealt")
     require(symbols.max() < prompt.channel.symbols, "a symbol lies outside the channel's alphabet")
     return ExportedRound(stored, among, present, symbols, joined(groups) or None, len(symbols) * prompt.channel.bits)
+
+
+def _with_packets(checked: ExportedRound, lines: list[tuple[Array, Array, Array, Column]]) -> ExportedRound:
+    if not lines:
+        return checked
+    *arrays, columns = zip(*lines, strict=True)
+    devices, slots, symbols = map(np.concatenate, arrays)
+    channel, groups = decode_channel(checked.prompt.channel), joined(columns)
+    require((devices[1:] > devices[:-1]).all(), "a device is repeated or out of order")
+    require(slots.max() < channel.slots and symbols.max() < channel.symbols, "a packet does not fit the channel")
+    require(len(groups) in (0, len(devices)), "the list of groups has the wrong length")
+    packets = Answers.of(devices, slots, symbols, _names(groups) if groups else None)
+    return checked._replace(packets=packets, payload_bits=checked.payload_bits + len(devices) * channel.bits)
+
+
+def _messages(number: int, groups: Column | None, **columns: Array) -> bytes:
+    lists = {name: column.tolist() for name, column in columns.items()}
+    return _line({"round": number} | lists | ({"groups": _names(groups)} if groups else {}))
+
+
+def _names(groups: Column) -> list[str]:
+    names: list[str] = np.array(groups.labels, object)[groups.values].tolist()
+    return names
 
 
 def _line(content: dict[str, Any]) -> bytes:

@@ -37,6 +37,13 @@ class _RefereeCollector(Collector):
         for verdict in ("stored", "late", "malformed"):
             reports.add_metric([verdict], referee.events[verdict])
         yield reports
+        packets = CounterMetricFamily("fewbits_packets", "Packets, by what became of them.", labels=["verdict"])
+        for verdict, count in list(referee.packets.counts.items()):
+            packets.add_metric([verdict], count)
+        yield packets
+        yield GaugeMetricFamily(
+            "fewbits_packet_devices", "Packet devices that are not revoked.", referee.packets.devices.active
+        )
         yield CounterMetricFamily("fewbits_refused_calls", "Calls with a bad credential.", referee.events["refused"])
         yield CounterMetricFamily("fewbits_storage_failures", "Calls that the disk failed.", referee.events["unstored"])
         for name, meaning, values in (

@@ -21,6 +21,7 @@ from fewbits.referee import admission, store
 from fewbits.referee.admission import AdmittedParty
 from fewbits.referee.dealer import SessionHandle
 from fewbits.referee.engine import Engine
+from fewbits.referee.packets.desk import Packets
 from fewbits.referee.running import RunningStudy
 from fewbits.referee.surveys import Surveys
 from fewbits.referee.transcript import ChangedError, reopen
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 class Referee:
     def __init__(self, database: Database, clock: Clock = time.time) -> None:
         self.database, self.clock = database, clock
-        self.surveys = Surveys(self)
+        self.surveys, self.packets = Surveys(self), Packets(self)
         self.studies: dict[int, RunningStudy] = {}
         """The open studies, by number, with those of surveys."""
         self.sessions: dict[int, SessionHandle] = {}
@@ -57,6 +58,7 @@ class Referee:
         After any other failure, such as a protocol that is not registered, the study is left on disk as it is,
         since a later start may have what it needs.
         """
+        await self.packets.resume()
         for record in await self.database.transact(store.open_studies):
             try:
                 await self._resume(record)
@@ -77,7 +79,7 @@ class Referee:
 
     async def _resume(self, record: store.Record) -> None:
         engine = await reopen(self.database, record)
-        running = RunningStudy(self.database, record, engine, self.clock)
+        running = RunningStudy(self.database, record, engine, self.clock, self.packets.devices)
         await running.resume()
         heard = counted(engine.messages_heard, "report")
         log.log(_level(record), "study %s resumes at round %d, with %s", record.id, engine.prompt.round, heard)
@@ -112,10 +114,11 @@ class Referee:
         def step(db: Connection) -> None:
             connected = self._connected()
             for record, engine in zip(add(db), engines, strict=True):
-                running = RunningStudy(self.database, record, engine, self.clock, use_deadline)
+                running = RunningStudy(self.database, record, engine, self.clock, self.packets.devices, use_deadline)
                 audience = running.offer.audience(connected)
                 new.append((running, {party: store.Reply(unheard=devices) for party, devices in audience.items()}))
                 store.set_replies(db, record.number, new[-1][1])
+                running.intake.draw_at_opening(db, sum(audience.values()))
 
         def committed(_: None) -> None:
             for running, called in new:
@@ -165,6 +168,7 @@ class Referee:
             reports=record.reports,
             round=await self.database.transact(lambda db: store.rounds(db, record.number)),
             error=error,
+            no_card=self.packets.listing.why_no_card(running) if running else record.no_card,
             turnout=turnout.counts() if turnout else None,
             name=record.name,
             columns=record.columns,
@@ -214,6 +218,7 @@ class Referee:
         def committed(invite: wire.Invite) -> None:
             log.info("invite %s is revoked", invite.id)
             self._revoked.add(invite.id)
+            self.packets.devices.revoked.add(invite.id)
             for session in list(self.sessions.values()):
                 if session.party.invite == invite.id:
                     session.dismiss(admission.revocation(invite.id))

@@ -9,6 +9,7 @@ import json
 import logging
 from dataclasses import asdict, replace
 from functools import partial
+from sqlite3 import Connection
 
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.prompts import encode_chosen, encode_prompt, page_of, pages
@@ -21,6 +22,10 @@ from fewbits.referee.board import Board
 from fewbits.referee.dealer import NO_ROUNDS, Dealer
 from fewbits.referee.engine import Engine, LateError, RepeatedError
 from fewbits.referee.offer import Offer
+from fewbits.referee.packets.answers import Answers
+from fewbits.referee.packets.devices import Devices
+from fewbits.referee.packets.draw import Draw
+from fewbits.referee.packets.intake import Intake
 from fewbits.referee.store import Grant
 from fewbits.referee.timed_dealer import TimedDealer
 from fewbits.referee.traffic import StudyTraffic
@@ -33,21 +38,35 @@ log = logging.getLogger(__name__)
 
 class RunningStudy:
     def __init__(
-        self, database: Database, record: store.Record, engine: Engine, clock: Clock, use_deadline: bool = True
+        self,
+        database: Database,
+        record: store.Record,
+        engine: Engine,
+        clock: Clock,
+        devices: Devices,
+        use_deadline: bool = True,
     ) -> None:
         """Without `use_deadline`, each round waits for all of its speakers."""
         self.record, self.number, self.id = record, record.number, record.id
         self.engine, self.offer = engine, Offer(record, engine)
+        deadline = engine.study.deadline if use_deadline else None
+        self.intake = Intake(record, engine, self.offer.duty, devices, Draw(record.seed, deadline, clock))
         self.dealer = (
-            Dealer(database, record, engine, engine.study.deadline if use_deadline else None)
+            Dealer(database, record, engine, self.intake, deadline)
             if record.until is None
-            else TimedDealer(database, record, engine, clock)
+            else TimedDealer(database, record, engine, self.intake, clock)
         )
         self.told_to_upgrade: set[int] = set()
         self.traffic = StudyTraffic(record.number, whole=not record.enrolled)
         self.open_round: bytes | None = None
         """The open round's prompt as a serialised Down, or None between rounds."""
         self._database, self._clock, self._board = database, clock, Board(database, record)
+        self._heard_out = False
+
+    @property
+    def takes_packets(self) -> bool:
+        """From the start, since a card does not wait for its round to be stored."""
+        return not self._heard_out and self.dealer.closes < NO_ROUNDS and self.dealer.seconds_left() != 0
 
     async def resume(self) -> None:
         """Bring a new engine to where the transcript ends. The last stored round stays open."""
@@ -60,6 +79,7 @@ class RunningStudy:
             self.dealer.begin_round()
             for party, page, report in await transact(partial(store.reports, study=study, round_number=number)):
                 self._accept(party, report.page, check_report(engine, page, report))
+        await transact(self.intake.load)
         await self.dealer.resume()
 
     async def run(self) -> ResultData | StudyError:
@@ -86,7 +106,12 @@ class RunningStudy:
             outcome.__cause__ = failure
         self.open_round, dealer.closes = None, NO_ROUNDS
         counts = json.dumps(asdict(turnout))
-        await store.insist(self._database, lambda db: store.end_study(db, self.number, ended, stored, error, counts))
+
+        def end(db: Connection) -> None:
+            self.intake.end(db)
+            store.end_study(db, self.number, ended, stored, error, counts)
+
+        await store.insist(self._database, end)
         return outcome
 
     def prompt_for(self, grant: Grant) -> bytes | None:
@@ -137,6 +162,12 @@ class RunningStudy:
         )
         return True
 
+    def accept_packets(self, answers: Answers) -> None:
+        """They are on disk."""
+        self.intake.accept(answers)
+        if self.record.until is None:
+            self.dealer.look_at_clock()
+
     def _accept(self, party: int, page: int, checked: CheckedReport) -> None:
         self.engine.accept(checked.batch)
         self.dealer.hear(party, page, checked)
@@ -153,7 +184,7 @@ class RunningStudy:
                 dealer.begin_round()
             self.open_round = wire.Down(study=self.number, prompt=encode_prompt(engine.prompt)).SerializeToString()
             await dealer.play_round()
-            self.open_round = None
+            self.open_round, self._heard_out = None, True
             await self._database.flush()
         log.debug("study %s: round %d ended, at %d reports", self.id, engine.prompt.round, engine.messages_heard)
         await asyncio.to_thread(engine.advance)

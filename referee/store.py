@@ -2,7 +2,7 @@
 
 It holds each study's transcript: its keys, who was drawn, each round that was issued, and each report. Everything in
 memory can be rebuilt from that. Results are stored too, so that they outlive changes to a protocol's code.
-survey_store.py explains the tables `surveys` and `periods`.
+survey_store.py explains the tables `surveys` and `periods`, and packets/ explains `cards` and those named for packets.
 """
 
 import asyncio
@@ -89,7 +89,20 @@ FORMAT = Format(
             alerts TEXT, results BLOB, UNIQUE (survey, period)
         );
         CREATE INDEX expiring ON periods (expires) WHERE expires NOT NULL;
-        CREATE INDEX unconcluded ON periods (survey) WHERE tickets IS NULL
+        CREATE INDEX unconcluded ON periods (survey) WHERE tickets IS NULL;
+        ALTER TABLE studies ADD no_card TEXT;
+        CREATE TABLE packet_devices (
+            first INTEGER PRIMARY KEY, devices INTEGER NOT NULL, invite TEXT NOT NULL, salt BLOB NOT NULL,
+            credential_hash BLOB UNIQUE
+        );
+        CREATE TABLE cards (digest BLOB NOT NULL UNIQUE, study INTEGER, survey INTEGER, every INTEGER, text TEXT);
+        CREATE TABLE packet_lots (
+            study INTEGER, first INTEGER, devices INTEGER NOT NULL, active INTEGER NOT NULL, places INTEGER NOT NULL,
+            in_files INTEGER NOT NULL, drawn_at REAL NOT NULL, PRIMARY KEY (study, first)
+        ) WITHOUT ROWID;
+        CREATE TABLE packets (study INTEGER NOT NULL, answers BLOB NOT NULL, groups TEXT);
+        CREATE INDEX of_study ON packets (study);
+        CREATE TABLE packet_senders (study INTEGER PRIMARY KEY, bits BLOB NOT NULL)
         """,
     ),
 )
@@ -123,6 +136,8 @@ class Record(NamedTuple):
     period: int | None
     duty: bytes | None
     """These three are for a survey's studies. The last is a serialised Duty."""
+    no_card: str | None
+    """Why no card could carry it, once it has ended."""
 
 
 class Reply(NamedTuple):
@@ -194,6 +209,10 @@ def period_studies(db: Connection, survey: int, period: int) -> list[Record]:
     return _records(db, "survey = ? AND period = ?", survey, period)
 
 
+def numbered_study(db: Connection, number: int) -> Record | None:
+    return next(iter(_records(db, "number = ?", number)), None)
+
+
 def find_study(db: Connection, study_id: str) -> Record | None:
     return next(iter(_records(db, "id = ?", study_id)), None)
 
@@ -230,7 +249,8 @@ def end_study(
 def erase_study(db: Connection, study: int) -> None:
     """Parties may still know its number, so no later study takes that."""
     set_setting(db, "last_study", str(_last_number(db)))
-    for table in ("definitions", "results", "tickets", "replies", "rounds", "reports"):
+    of_packets = "packet_lots", "packets", "packet_senders"
+    for table in ("definitions", "results", "tickets", "replies", "rounds", "reports", *of_packets):
         db.execute(f"DELETE FROM {table} WHERE study = ?", (study,))
     db.execute("DELETE FROM studies WHERE number = ?", (study,))
 
@@ -257,8 +277,18 @@ def add_grants(db: Connection, study: int, new: list[Grant], first_come: bool, m
     """`new` is in order of ticket."""
     rows = [(study, party, page, tickets.start, len(tickets), *rest) for party, page, tickets, *rest in new]
     db.executemany("INSERT INTO tickets VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-    totals = new[-1].tickets.stop, first_come, missed, study
-    db.execute("UPDATE studies SET enrolled = ?, first_come = ?, missed = ? WHERE number = ?", totals)
+    totals = new[-1].tickets.stop - new[0].tickets.start, first_come, missed, study
+    db.execute(
+        "UPDATE studies SET enrolled = enrolled + ?, first_come = first_come OR ?, missed = ? WHERE number = ?", totals
+    )
+
+
+def count_packets(db: Connection, study: int, devices: int, messages: int, first_come: bool) -> None:
+    db.execute(
+        "UPDATE studies SET enrolled = enrolled + ?, reports = reports + ?, first_come = first_come OR ? "
+        "WHERE number = ?",
+        (devices, messages, first_come, study),
+    )
 
 
 def grants(db: Connection, study: int) -> list[Grant]:

@@ -84,6 +84,7 @@ def delete_survey(db: Connection, record: SurveyRecord, every: int, per: int, no
     query = "SELECT coalesce(max(period), -1) FROM periods WHERE survey = ? AND tickets AND period <= ?"
     spent = max(record.spent, db.execute(query, (record.number, now // every + 1)).fetchone()[0])
     db.execute("DELETE FROM periods WHERE survey = ?", (record.number,))
+    db.execute("UPDATE cards SET survey = NULL, text = NULL WHERE survey = ?", (record.number,))
     change = spent, (spent + 1) * every + per, record.number
     db.execute("UPDATE surveys SET state = 'deleted', spent = ?, expires = ? WHERE number = ?", change)
     forget_deleted(db, now)

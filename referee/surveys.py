@@ -63,6 +63,10 @@ class Surveys:
     def any_open(self) -> bool:
         return bool(self._open)
 
+    def resolved(self) -> dict[int, ResolvedSurvey]:
+        """The open surveys as they will next be asked, by number."""
+        return {number: each.resolved for number, each in self._open.items()}
+
     def recent(self) -> dict[str, Recent]:
         """The latest results of the open surveys, by name."""
         found = {each.record.name: self._archive.recent.get(number) for number, each in list(self._open.items())}
@@ -142,6 +146,7 @@ class Surveys:
             async with self._archiving:
                 await self._transact(lambda db: survey_store.delete_survey(db, record, every, per, self._clock()))
                 self._archive.erased = True
+            await self._transact(self._referee.packets.deck.load)
             await self._tidy()
         log.info("survey %r is deleted", record.name)
 

@@ -10,6 +10,7 @@ from fewbits.protocols.base.roles import MAX_TICKETS
 from fewbits.referee import store
 from fewbits.referee.dealer import NO_ENROLMENT, NO_ROUNDS, Dealer
 from fewbits.referee.engine import Engine
+from fewbits.referee.packets.intake import Intake
 from fewbits.runtime.clock import Clock, pause_until
 from fewbits.runtime.database import Database
 
@@ -18,8 +19,8 @@ GRACE_SECONDS = 10.0
 
 
 class TimedDealer(Dealer):
-    def __init__(self, database: Database, record: store.Record, engine: Engine, clock: Clock) -> None:
-        super().__init__(database, record, engine, None)
+    def __init__(self, database: Database, record: store.Record, engine: Engine, intake: Intake, clock: Clock) -> None:
+        super().__init__(database, record, engine, intake, None)
         assert record.until is not None
         self._until, self._clock = record.until, clock
 

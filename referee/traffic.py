@@ -37,6 +37,7 @@ class StudyTraffic:
         self._totals: dict[str, Usage] = defaultdict(Usage)
         self._connections: Counter[str] = Counter()
         self._unmetered: Counter[str] = Counter()
+        self._packets: Counter[str] = Counter()
 
     def add(self, connection: ConnectionUsage) -> None:
         self._open.add(connection)
@@ -51,6 +52,15 @@ class StudyTraffic:
         else:
             self._unmetered[connection.link] += 1
 
+    def add_packets(self, link: str, packets: int, counts: Counts) -> None:
+        """With their receipts, repeats too."""
+        self._packets[link] += packets
+        self._totals[link] = Usage(self._totals[link].setup, self._totals[link].rounds.plus(counts))
+
+    def add_card(self, size: int) -> None:
+        """A device has fetched so many bytes of a card."""
+        self._totals["http"] = Usage(self._totals["http"].setup.plus(Counts(0, size)), self._totals["http"].rounds)
+
     async def close(self) -> Traffic | None:
         if not self._whole:
             return None
@@ -62,9 +72,10 @@ class StudyTraffic:
             return None
         setup, rounds = (reduce(Counts.plus, phase) for phase in zip(*self._totals.values(), strict=True))
         links = {
-            link: {"connections": connections, "unmetered": self._unmetered[link]}
+            link: {"connections": self._connections[link], "unmetered": self._unmetered[link]}
+            | ({"packets": self._packets[link]} if link in self._packets else {})
             | {phase: counts._asdict() for phase, counts in self._totals[link]._asdict().items()}
-            for link, connections in sorted(self._connections.items())
+            for link in sorted({*self._connections, *self._totals})
         }
         up, down, segments = setup.plus(rounds)
         return Traffic(0, up, down, segments, self._connections.total(), setup._asdict(), rounds._asdict(), links)

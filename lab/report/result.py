@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
 
-LINK_NAMES = {"grpc": "gRPC", "mqtt": "MQTT"}
+LINK_NAMES = {"grpc": "gRPC", "mqtt": "MQTT", "udp": "UDP", "http": "HTTP"}
 
 
 class Result(Printable, ResultData):
@@ -115,7 +115,9 @@ def traffic_facts(result: ResultData) -> Facts:
     if traffic.uplink_bytes is not None:
         ratio = f" ({traffic.uplink_bytes / payload:,.2f}x the payload)" if payload else ""
         real = f"{traffic.uplink_bytes:,} bytes up{ratio}, {traffic.downlink_bytes:,} down"
-        facts.append(("Network", f"{real}, {counted(traffic.connections or 0, 'connection')}"))
+        packets = sum(link.get("packets", 0) for link in (traffic.links or {}).values())
+        carried = [counted(traffic.connections or 0, "connection")] if traffic.connections or not packets else []
+        facts.append(("Network", ", ".join([real, *carried, *([counted(packets, "packet")] if packets else [])])))
     if traffic.setup and traffic.rounds:
         split = f"{_both_ways(traffic.setup):,} bytes in set-up and {_both_ways(traffic.rounds):,} in rounds"
         links = traffic.links or {}

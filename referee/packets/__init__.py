@@ -1,0 +1,1 @@
+"""The referee's side of packets, with no sockets. The carriers in `links/` call `desk.py`."""
