@@ -10,7 +10,7 @@
 # The parts come in this order: coins, encoders, values, cards, sealing, the ledger, the network, and `Device`.
 #
 # A board holds all of this in memory, and there every function, comprehension and docstring has a price. So the file
-# has comments in place of most docstrings, and keeps to what MicroPython has: no pathlib, contextlib or dataclasses.
+# has comments in place of most docstrings and annotations. It keeps to what MicroPython has: no pathlib or contextlib.
 
 import json
 import math
@@ -22,11 +22,10 @@ from hashlib import sha256
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterator  # noqa: F401
     from typing import Any
 
     Json = dict[str, Any]
-    Edits = Iterator[Json]
     Draw = Callable[[int], int]  # Gives a private uniform integer of so many bits.
     Encoder = tuple[int, int, Callable[..., int]]  # Its symbols, its slots, and the symbol for a value, slot and Draw.
 
@@ -43,35 +42,35 @@ STORED, LATE, MALFORMED, NOT_ASKED, REVOKED, EARLY = range(6)
 _EARLIEST = 1735689600  # The start of 2025. A clock that is earlier has not been set.
 
 
-def _check(holds: object, name: str) -> None:
+def _check(holds, name):  # type: (object, str) -> None
     if not holds:
         raise ValueError(name + " is missing, unknown or out of range")
 
 
-def _bit_length(number: int) -> int:
+def _bit_length(number):  # type: (int) -> int
     return len(bin(number).lstrip("0b"))
 
 
-def _hash(data: "Any") -> bytes:
+def _hash(data):  # type: (Any) -> bytes
     return sha256(data.encode() if isinstance(data, str) else data).digest()
 
 
-def _short_hash(text: str) -> int:
+def _short_hash(text):  # type: (str) -> int
     return int.from_bytes(_hash(text)[:8], "big")
 
 
-def _count_below(numbers: "Any", bound: float) -> int:
+def _count_below(numbers, bound):  # type: (Any, float) -> int
     return sum(number < bound for number in numbers)
 
 
 # Coins
 
 
-def private_draw(bits: int) -> int:
+def private_draw(bits):  # type: (int) -> int
     return int.from_bytes(os.urandom(8), "big") >> 64 - bits
 
 
-def coin(seed: int, counter: int) -> int:
+def coin(seed, counter):  # type: (int, int) -> int
     # A public coin: output `counter` of SplitMix64.
     state = (seed + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
     state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
@@ -79,12 +78,12 @@ def coin(seed: int, counter: int) -> int:
     return state ^ state >> 31
 
 
-def _scramble(half: int, key: int, counter: int) -> int:
+def _scramble(half, key, counter):  # type: (int, int, int) -> int
     mixed = (half ^ coin(key, counter)) * 0x9E3779B1 % 2**32
     return (mixed ^ mixed >> 15) * 0x85EBCA6B % 2**32
 
 
-def position(ticket: int, users: int, key: int) -> int:
+def position(ticket, users, key):  # type: (int, int, int) -> int
     # Where a public shuffle of `users` tickets puts this one.
     block, place = divmod(ticket, users)
     low_bits = _bit_length(users - 1) // 2
@@ -99,7 +98,7 @@ def position(ticket: int, users: int, key: int) -> int:
             return place
 
 
-def slot_of(ticket: int, users: int, key: int, slots: int, round_number: int) -> int:
+def slot_of(ticket, users, key, slots, round_number):  # type: (int, int, int, int, int) -> int
     return (position(ticket, users, key) + coin(key, 2**40 + round_number)) % slots
 
 
@@ -108,16 +107,16 @@ def slot_of(ticket: int, users: int, key: int, slots: int, round_number: int) ->
 _POLYNOMIALS = "3 7 11 19 37 67 131 285 529 1033 2053 4179 8219 16427 32771 65581 131081 262183 524327 1048585 2097157"
 
 
-def identity(size: int) -> "Encoder":
+def identity(size):  # type: (int) -> Encoder
     return size, 1, lambda value, slot, draw: value
 
 
-def linear_hash(size: int, bits: int, stride: int) -> "Encoder":
+def linear_hash(size, bits, stride):  # type: (int, int, int) -> Encoder
     degree = _bit_length(size - 1 | 1)
     slots, polynomial = (1 << degree) - 1, int(_POLYNOMIALS.split()[degree - 1])
     _check(bits <= degree and stride <= slots, "linear_hash")
 
-    def encode(value: int, slot: int, draw: "Draw") -> int:
+    def encode(value, slot, draw):  # type: (int, int, Draw) -> int
         vector, symbol = 1, 0
         for digit in bin(slot * stride)[2:]:  # A power of z. Squaring a polynomial over bits spreads them out.
             vector = int(bin(vector)[2:], 4) << int(digit)
@@ -131,25 +130,25 @@ def linear_hash(size: int, bits: int, stride: int) -> "Encoder":
     return 1 << bits, slots, encode
 
 
-def partition(size: int, symbols: int, slots: int, seed: int) -> "Encoder":
+def partition(size, symbols, slots, seed):  # type: (int, int, int, int) -> Encoder
     _check(symbols <= size and size * slots <= 2**23 + 8, "partition")
 
-    def encode(value: int, slot: int, draw: "Draw") -> int:
+    def encode(value, slot, draw):  # type: (int, int, Draw) -> int
         coins = (coin(seed, slot * size + other) for other in range(size))
         return _count_below(coins, coin(seed, slot * size + value)) % symbols
 
     return symbols, slots, encode
 
 
-def blocks(size: int, length: int) -> "Encoder":
+def blocks(size, length):  # type: (int, int) -> Encoder
     _check(length <= size, "blocks")
     return length + 1, -(-size // length), lambda value, slot, draw: (length, value % length)[value // length == slot]
 
 
-def cells(count: int, strata: int, origin: float, last: int, widths: "Any") -> "Encoder":
+def cells(count, strata, origin, last, widths):  # type: (int, int, float, int, Any) -> Encoder
     _check(widths == [0] or (widths and min(widths) > 0), "widths")
 
-    def encode(value: float, slot: int, draw: "Draw") -> int:
+    def encode(value, slot, draw):  # type: (float, int, Draw) -> int
         stratum, question = divmod(slot, len(widths))
         if not widths[question]:
             return int(value > origin)
@@ -159,11 +158,11 @@ def cells(count: int, strata: int, origin: float, last: int, widths: "Any") -> "
     return count, len(widths) * (strata or 1), encode
 
 
-def shifted_bins(bins: int, shifts: int, knots: "Any", ranks: "Any") -> "Encoder":
+def shifted_bins(bins, shifts, knots, ranks):  # type: (int, int, Any, Any) -> Encoder
     _check(knots == sorted(set(knots)) and 2 <= len(knots) == len(ranks) <= 256, "knots")
     _check(ranks == sorted(set(ranks)) and ranks[0] == 0 and ranks[-1] == (bins - 1) * shifts + 1, "ranks")
 
-    def encode(value: float, slot: int, draw: "Draw") -> int:
+    def encode(value, slot, draw):  # type: (float, int, Draw) -> int
         value = min(max(value, knots[0]), knots[-1])
         above = max(1, _count_below(knots, value))
         knot, rank = knots[above - 1], ranks[above - 1]
@@ -173,19 +172,19 @@ def shifted_bins(bins: int, shifts: int, knots: "Any", ranks: "Any") -> "Encoder
     return bins, shifts, encode
 
 
-def fingerprint(start: bytes, seed: int) -> int:
+def fingerprint(start, seed):  # type: (bytes, int) -> int
     total = len(start)
     for place, byte in enumerate(start):
         total += (byte << place % 4 * 8) * coin(seed, place // 4)
     return coin(seed, total)
 
 
-def prefix(length: int, widths: "Any", degree: int, bits: int, seed: int, base_of: "Any" = None) -> "Encoder":
+def prefix(length, widths, degree, bits, seed, base_of=None):  # type: (int, Any, int, int, int, Any) -> Encoder
     # No card has a list of prefixes. Where the wire does, `base_of` gives a prefix's base.
     _check(widths and max(widths) <= length, "widths")
     symbols, slots, hashed = linear_hash(1 << degree, bits, 1)
 
-    def encode(value: bytes, slot: int, draw: "Draw") -> int:
+    def encode(value, slot, draw):  # type: (bytes, int, Draw) -> int
         width = widths[slot % len(widths)]
         base = base_of(value[:width]) if base_of else fingerprint(value[:width], seed) >> 64 - degree
         return hashed(base ^ (width < length and value[width]), (coin(seed, slot) >> 32) % slots, draw)
@@ -193,13 +192,13 @@ def prefix(length: int, widths: "Any", degree: int, bits: int, seed: int, base_o
     return symbols, 2**30 - 2**30 % len(widths), encode
 
 
-def or_missing(inner: "Encoder", extra: bool, cuts: "Any", among: int, period: int, zero: "Any" = 0) -> "Encoder":
+def or_missing(inner, extra, cuts, among, period, zero=0):  # type: (Encoder, bool, Any, int, int, Any) -> Encoder
     # A missing value is None. The inner encoder then reads `zero`, so that it takes the same steps.
     symbols, slots, encode_inner = inner
     last = symbols + extra - 1
     _check(period != 1 and among <= symbols > len(cuts) and cuts == sorted(cuts), "or_missing")
 
-    def encode(value: "Any", slot: int, draw: "Draw") -> int:
+    def encode(value, slot, draw):  # type: (Any, int, Draw) -> int
         drawn, missing = draw(32), value is None
         own = encode_inner((value, zero)[missing], (slot - slot // period) % slots if period else slot, draw)
         stand_in = _count_below(cuts, drawn + 1) if cuts else drawn * (among or symbols) >> 32
@@ -210,13 +209,13 @@ def or_missing(inner: "Encoder", extra: bool, cuts: "Any", among: int, period: i
     return last + 1, min(slots * (period or 1), 2**31), encode
 
 
-def respond(own: int, symbols: int, width: int, threshold: int, draw: "Draw") -> int:
+def respond(own, symbols, width, threshold, draw):  # type: (int, int, int, int, Draw) -> int
     # Randomised response. Each symbol is sent with chance threshold / 2^width, and `own` takes all that is left.
     drawn = draw(width) // threshold if threshold else symbols
     return (min(max(own, 0), symbols - 1), drawn)[drawn < symbols]
 
 
-def loss_of(likelier: int, rarer: int) -> int:
+def loss_of(likelier, rarer):  # type: (int, int) -> int
     # ln(likelier / rarer) in billionths, rounded up. It uses integers with 96 binary places, since a board's floats may
     # have only 24 bits. Squaring a ratio doubles its logarithm to base 2, and so gives that one bit at a time.
     log = _bit_length(likelier // rarer) - 1
@@ -232,19 +231,17 @@ def loss_of(likelier: int, rarer: int) -> int:
 # Values. Fitting one to a space never fails, since a failure would reveal it.
 
 
-def _plain(value: "Any") -> "Any":
-    # Text, a number or a boolean. NumPy's numbers and Decimal are converted, and anything else is missing.
+def _plain(value):  # type: (Any) -> Any
+    # Text, a number or a boolean. NumPy's and Decimal are read from their text, and anything else is missing.
     try:
-        if hasattr(value, "dtype"):
-            value = float(str(value)) if value.dtype.kind == "f" else value.item()
         if not isinstance(value, (str, int, float, bool)):
-            value = value.__float__()
+            value = json.loads(str(value).lower()) if hasattr(value, "__float__") else None
         return value if value == value and str(value) else None  # CPython cannot write a huge integer.
     except Exception:
         return None
 
 
-def text_of(value: "Any") -> str:
+def text_of(value):  # type: (Any) -> str
     # The text by which labels are compared, which is empty for a missing value.
     if isinstance(value, float) and value % 1 == 0:
         value = int(value)
@@ -253,11 +250,11 @@ def text_of(value: "Any") -> str:
     return text if _BOARD or len(text) > 10000 else normalize("NFC", text)
 
 
-def _name_key(name: object) -> str:
+def _name_key(name):  # type: (object) -> str
     return " ".join(_fold(text_of(name)).split())
 
 
-def _find(wanted: str, texts: "Any", key: "Any") -> int:
+def _find(wanted, texts, key):  # type: (str, Any, Any) -> int
     # The place of the equal text, else of the only one with an equal key, else -1. It reads them all in any case.
     exact, alike, wanted_key = -1, [], key(wanted)
     for place, text in enumerate(texts):
@@ -268,7 +265,7 @@ def _find(wanted: str, texts: "Any", key: "Any") -> int:
     return alike[0] if len(alike) == 1 else exact
 
 
-def category(value: "Any", listed: int, other: bool, labels: "Any", cuts: "Any" = None) -> int:
+def category(value, listed, other, labels, cuts=None):  # type: (Any, int, bool, Any, Any) -> int
     # With `cuts`, even an empty list, the space is referenced: a missing value is then a draw from the reference.
     drawn, text = private_draw(64), text_of(value)
     stand_in = _count_below(cuts, (drawn >> 33) + 1) if cuts else drawn * listed >> 64
@@ -286,16 +283,16 @@ def category(value: "Any", listed: int, other: bool, labels: "Any", cuts: "Any" 
 
 # A number with its decimal mark as a point: 1234.5, 1,234.5, 1 234.5, 1'234.5 or, in lakhs, 12,34,567.5.
 # N is the first digit, T three digits, and F any fraction. An underscore stands for a space.
-_SPELLINGS = r"\d+F \.\d+ N\d?\d?(,T)+F N\d?\d?(_T)+F N\d?\d?('T)+F N\d?(,\d\d)+,TF"
+_SPELLINGS = r"inf(inity)? \d+F \.\d+ N\d?\d?(,T)+F N\d?\d?(_T)+F N\d?\d?('T)+F N\d?(,\d\d)+,TF"
 _SPELLINGS = _SPELLINGS.replace("N", "[1-9]").replace("T", r"\d\d\d").replace("F", r"(\.\d*)?")
 
 
-def number(value: "Any", low: float, high: float) -> "Any":
+def number(value, low, high):  # type: (Any, float, float) -> Any
     # None if it is missing, or no number, or like 1,234 could be either of two.
     try:
         if isinstance(value, str):
             text = "_".join(value.replace("_", "?").replace("\u2212", "-").replace("\u2019", "'").lower().split())
-            value = {"true": 1, "false": 0, "inf": high, "+inf": high, "-inf": low}.get(text.replace("infinity", "inf"))
+            value = {"true": 1, "false": 0}.get(text)
             for spelling in text.replace(",", " ").replace(".", ",").replace(" ", "."), text:
                 for whole in _SPELLINGS.split():
                     if re.match("[-+]?" + whole + r"(e[-+]?\d+)?$", spelling):
@@ -303,76 +300,76 @@ def number(value: "Any", low: float, high: float) -> "Any":
             if re.match(r"[-+]?[1-9]\d?\d?,\d\d\d$", text):
                 return None
         return float(min(max(value, low), high))
-    except (TypeError, RuntimeError):
+    except Exception:
         return None
 
 
-def string(value: "Any", length: int) -> bytes:
+def string(value, length):  # type: (Any, int) -> bytes
     text = text_of(value).encode("utf-8", "replace")
     return text + b"\xff" * (length - len(text)) if 0 < len(text) <= length else b"\xfe" * length
 
 
 # Cards
 
-# A layout lists an object's fields as name:kind, or name:kind:least:most. The kinds are i (an integer, by default of
-# 32 bits), l (an integer of 64 bits, as text), f (float), s (text), b (boolean) and o (object). A capital stands for a
-# list, and a ? allows null. Each encoder's fields are the arguments of the function of that name.
-_LAYOUTS = {
-    "study": "format:i:1:1 study:s key:l questions:O closes:i?:0:1099511627775",
-    "survey": "format:i:1:1 survey:s key:l questions:O? every:i:1:1099511627775 turns:i:1:16777216 "
-    "cycle:i:1:16777216 first:i:0:1099511627775",
-    "question": "name:s columns:S group:s? space:o channel:o",
-    "categories": "listed:i:1:1048576 other:b labels:S?",
-    "referenced": "categories:o cuts:I",
-    "crossed": "first:o second:o",
-    "numbers": "low:f high:f",
-    "strings": "length:i:1:256",
-    "identity": "size:i",
-    "linear_hash": "size:i bits:i:1:21 stride:i:1:2097151",
-    "partition": "size:i symbols:i:1:1048577 slots:i:1:8388616 seed:l",
-    "blocks": "size:i length:i:1:1048577",
-    "cells": "cells:i:2:4294967295 strata:i:0:256 origin:f last:i:1:4294967295 widths:F",
-    "shifted_bins": "bins:i:2:16777216 shifts:i:1:16777216 knots:F ranks:I:0:16777216",
-    "prefix": "length:i widths:I degree:i:1:20 bits:i:1:20 seed:l",
-    "or_missing": "inner:o extra:b cuts:I among:i period:i:0:1024",
-}
+# Each line has a kind of object, and its fields as name:type or name:type:least:most. The types are i (an integer, by
+# default below 2^40), l (one of 64 bits, as text), f (float), s (text), b (boolean) and o (object). A capital stands
+# for a list, and a ? allows null. An encoder's fields are the arguments of the function of that name.
+_LAYOUTS = """
+study format:i:1:1 study:s key:l questions:O closes:i?
+survey format:i:1:1 survey:s key:l questions:O? every:i:1 turns:i:1 cycle:i:1:16777216 first:i
+question name:s columns:S group:s? space:o channel:o
+categories listed:i:1:1048576 other:b labels:S?
+referenced categories:o cuts:I
+crossed first:o second:o
+numbers low:f high:f
+strings length:i:1:256
+identity size:i
+linear_hash size:i bits:i:1 stride:i:1
+partition size:i symbols:i:1 slots:i:1 seed:l
+blocks size:i length:i:1
+cells cells:i:2:4294967295 strata:i:0:256 origin:f last:i:1 widths:F
+shifted_bins bins:i:2:16777216 shifts:i:1 knots:F ranks:I
+prefix length:i widths:I degree:i:1:20 bits:i:1 seed:l
+or_missing inner:o extra:b cuts:I among:i period:i:0:1024
+"""
 _TYPES = {"i": int, "l": str, "f": float, "s": str, "b": bool, "o": dict}
 
 
-def _field(given: "Json", layout: str) -> "Any":
-    name, kind, least, most = (layout + ":0:4294967295").split(":")[:4]
+def _field(given, layout):  # type: (Json, str) -> Any
+    name, kind, least, most = (layout + ":::").split(":")[:4]
     value, letter = given.get(name, ()), kind[0].lower()
     if value is None and "?" in kind:
         return None
-    _check(kind.islower() or type(value) is list, name)
-    for entry in [value] if kind.islower() else value:
+    entries = [value] if letter in kind else value
+    _check(type(entries) is list, name)
+    for entry in entries:
         _check(type(entry) is _TYPES[letter] or (entry is None and kind == "O?"), name)
-        _check(letter != "i" or int(least) <= entry <= int(most), name)
+        _check(letter != "i" or int(least or 0) <= entry <= int(most or 2**40 - 1), name)
         _check(letter != "f" or abs(entry) < 1e150, name)
-        _check(letter != "l" or (len(entry) <= 20 and entry.isdigit() and int(entry) < 2**64), name)
+        _check(letter != "l" or (entry.isdigit() and int(entry[:21]) < 2**64), name)
     return int(value) if letter == "l" else value
 
 
-def _fields(given: "Any", kind: str) -> "Any":
-    layouts = _LAYOUTS.get(kind, "").split()
-    _check(layouts and type(given) is dict and len(given) == len(layouts), "a field of " + kind)
+def _fields(given, kind):  # type: (Any, str) -> Any
+    layouts = _LAYOUTS.partition("\n%s " % kind)[2].partition("\n")[0].split()
+    _check(type(given) is dict and len(given) == len(layouts) > 0, "a field of " + kind)
     return [_field(given, layout) for layout in layouts]
 
 
-def _only(given: "Json", name: str) -> "Any":
+def _only(given, name):  # type: (Json, str) -> Any
     # The kind of a space or an encoder, and its fields.
     _check(len(given) == 1, name)
     kind = min(given)
     return kind, _fields(given[kind], kind)
 
 
-def _size(listed: int, other: bool, labels: "Any", cuts: "Any" = None) -> int:
+def _size(listed, other, labels, cuts=None):  # type: (int, bool, Any, Any) -> int
     _check(labels is None or len(labels) == listed, "labels")
     _check(not cuts or (len(cuts) == listed + other - 1 and cuts == sorted(cuts)), "cuts")
     return listed + other
 
 
-def _encoder(given: "Json", reads: str, size: int, seed: "Any") -> "Encoder":
+def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Encoder
     # `reads` names the encoders that fit the space. Those of categories and strings start with its size.
     kind, fields = _only(given, "encoder")
     _check(kind in reads.split() and size in (0, fields[0]), "encoder")
@@ -387,51 +384,50 @@ def _encoder(given: "Json", reads: str, size: int, seed: "Any") -> "Encoder":
 class Question:
     # `loss` is its epsilon in billionths, or None if it has no privacy. `seed` replaces that of a prefix.
 
-    def __init__(self, given: "Json", seed: "Any" = None) -> None:
+    def __init__(self, given, seed=None):  # type: (Json, Any) -> None
         self.name, self.columns, self.group, space, channel = _fields(given, "question")
         kind, space = _only(space, "space")
-        self._fit: Any = category
+        fit: Any = category
         reads, spaces = "identity linear_hash partition blocks", [space]
         if kind == "numbers":
             low, high = space
             _check(low < low + (high - low) / 128 < high, "the range")  # A board's floats may be too coarse for it.
-            self._fit, reads, size = number, "cells shifted_bins or_missing", 0
+            fit, reads, size = number, "cells shifted_bins or_missing", 0
         elif kind == "strings":
-            self._fit, reads, size = string, "prefix", space[0]
+            fit, reads, size = string, "prefix", space[0]
+        elif kind == "crossed":
+            spaces = [_fields(space[0], "categories"), _fields(space[1], "categories")]
+            size = _size(*spaces[0]) * _size(*spaces[1])
         else:
-            if kind == "crossed":
-                spaces = [_fields(space[0], "categories"), _fields(space[1], "categories")]
-            elif kind == "referenced":
+            if kind != "categories":
+                _check(kind == "referenced", "space")
                 space[:1] = _fields(space[0], "categories")
-            else:
-                _check(kind == "categories", "space")
-            size = _size(*spaces[0]) * (_size(*spaces[1]) if kind == "crossed" else 1)
+            size = _size(*space)
         _check(len(self.columns) == len(spaces) and size <= 2**20 + 1, "columns")
         width, threshold, channel = _field(channel, "width:i"), _field(channel, "threshold:l"), dict(channel)
         del channel["width"], channel["threshold"]
         symbols, slots, encode = encoder = _encoder(channel, reads, size, seed)
         _check(slots <= 2**30 and width in (16, 32, 64) and threshold * max(symbols, 2) <= 1 << width, "channel")
         missing = encode if "or_missing" in channel else or_missing(encoder, False, [], 0, 0)[2]
-        self._spaces, self._encoders, self._noise = spaces, (encode, missing), (symbols, width, threshold)
+        self._steps = fit, spaces, encode, missing, symbols, width, threshold
         self.slots, self.bits = slots, _bit_length(symbols - 1)
         self.loss = symbols - 1 and loss_of((1 << width) - (symbols - 1) * threshold, threshold) if threshold else None
 
-    def answer(self, values: "Any", slot: int, draw: "Draw" = private_draw) -> int:
+    def answer(self, values, slot, draw=private_draw):  # type: (Any, int, Draw) -> int
         # The noisy symbol for these raw values, one for each column.
-        symbols, width, threshold = self._noise
+        fit, spaces, encode, missing, symbols, width, threshold = self._steps
         try:
-            value = None
-            for place, space in enumerate(self._spaces):
-                fitted = self._fit(_plain(values[place]), *space)
-                value = value * _size(*space) + fitted if place else fitted  # type: ignore[operator]
+            value = fit(_plain(values[0]), *spaces[0])
+            for second in spaces[1:]:
+                value = value * _size(*second) + fit(_plain(values[1]), *second)
             if value is None and not threshold:
                 return symbols
-            own = self._encoders[value is None](value, slot, draw)
+            own = (missing if value is None else encode)(value, slot, draw)
         except Exception:
             own = 0  # A card that failed on some values alone would reveal them.
         return respond(own, symbols, width, threshold, draw)
 
-    def body(self, symbol: int, group: "Any") -> bytes:
+    def body(self, symbol, group):  # type: (int, Any) -> bytes
         name = (text_of(_plain(group))[:256] or "(none)").encode("utf-8", "replace") if self.group else b""
         size = (max(self.bits, _bit_length(symbol | 1)) + 7) // 8
         return symbol.to_bytes(size, "big") + name + b"\xff" * (-len(name) % 16)
@@ -440,28 +436,26 @@ class Question:
 class Card:
     # It raises ValueError for anything but a sound card. A study has `every` 0, and only period 0.
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text):  # type: (str) -> None
         _check(len(text) <= 2**18, "its length")
         given, self.digest = json.loads(text), _hash(text)
         kind = "survey" if type(given) is dict and "survey" in given else "study"
-        _, name, self._key, questions, *terms = _fields(given, kind)
-        self.closes, self.every, self._turns, self._cycle, self.first = (
-            terms + [0, 1, 1, 0] if kind == "study" else [None] + terms
-        )
-        _check(questions and len(questions) <= (256 if self.every else 1) and self._turns <= self._cycle, kind)
+        _, name, key, questions, *terms = _fields(given, kind)
+        self.closes, self.every, turns, cycle, self.first = terms + [0, 1, 1, 0] if kind == "study" else [None] + terms
+        _check(0 < len(questions) <= (1 if kind == "study" else 256) and turns <= cycle, kind)
         for entry in questions:
             if entry is not None:
                 Question(entry)
-        self._questions, self.mark = questions, _hash(kind + name)[:8].hex()
+        self._rota, self.mark = (key, turns, cycle, questions), _short_hash(kind + name)
 
-    def periods_to_turn(self, period: int, number: int) -> int:
-        turns, cycle = self._turns, self._cycle
-        progress: int = (period + coin(coin(self._key, 0), number)) * turns % cycle
+    def periods_to_turn(self, period, number):  # type: (int, int) -> int
+        key, turns, cycle, _ = self._rota
+        progress: int = (period + coin(coin(key, 0), number)) * turns % cycle
         return 0 if progress < turns else -((progress - cycle) // turns)
 
-    def asked(self, period: int, number: int) -> "Any":
+    def asked(self, period, number):  # type: (int, int) -> Any
         # The device's question in this period and its slot, or None.
-        key, questions = self._key, self._questions
+        key, _, _, questions = self._rota
         entry = questions[coin(coin(key, 1 + period), number) % len(questions)]
         if entry is None or self.periods_to_turn(period, number):
             return None
@@ -473,68 +467,60 @@ class Card:
 # Sealing. A *context* is a card's digest and the period. No state enters a nonce, so no restore can repeat one.
 
 
-def _xor(one: "Any", two: "Any") -> bytes:
+_S_BOX = bytes.fromhex(
+    "637c777bf26b6fc53001672bfed7ab76ca82c97dfa5947f0add4a2af9ca472c0b7fd9326363ff7cc34a5e5f171d8311504c723c3"
+    "1896059a071280e2eb27b27509832c1a1b6e5aa0523bd6b329e32f8453d100ed20fcb15b6acbbe394a4c58cfd0efaafb434d3385"
+    "45f9027f503c9fa851a3408f929d38f5bcb6da2110fff3d2cd0c13ec5f974417c4a77e3d645d197360814fdc222a908846eeb814"
+    "de5e0bdbe0323a0a4906245cc2d3ac629195e479e7c8376d8dd54ea96c56f4ea657aae08ba78252e1ca6b4c6e8dd741f4bbd8b8a"
+    "703eb5664803f60e613557b986c11d9ee1f8981169d98e949b1e87e9ce5528df8ca1890dbfe6426841992d0fb054bb16"
+)
+
+
+def _xor(one, two):  # type: (Any, Any) -> bytes
     return bytes(one[place] ^ two[place] for place in range(len(one)))
 
 
-def _double(byte: int) -> int:
-    return min(2 * byte, 2 * byte ^ 0x11B)
-
-
-def own_aes(key: bytes) -> "Any":
+def own_aes(key, block):  # type: (Any, Any) -> bytes
     # The forward block function of AES-128 (FIPS 197), which CPython lacks. It does not take constant time.
-    box, power, inverse = bytearray(b"\x63" * 256), 1, 1
-    for _ in range(255):  # The powers of 3 are the whole field, and those of 0xF6 are their inverses.
-        spread = inverse ^ inverse << 1 ^ inverse << 2 ^ inverse << 3 ^ inverse << 4
-        box[power] ^= (spread ^ spread >> 8) & 255
-        power ^= _double(power)
-        for shift in 1, 2, 4:
-            inverse ^= inverse << shift & 255
-        inverse ^= 9 * (inverse >> 7)
-    keys, constant = bytearray(key), 1
-    for place in range(16, 176):
-        byte = box[keys[place - 3 - 4 * (place % 4 == 3)]] if place % 16 < 4 else keys[-4]
-        if place % 16 == 0:
-            byte, constant = byte ^ constant, _double(constant)
-        keys.append(byte ^ keys[-16])
-
-    def encrypt(block: "Any") -> bytes:
-        for start in range(0, 160, 16):
-            state, block = _xor(block, keys[start:]), []
-            for place in range(16):
-                a, b, c, d = (box[state[(place // 4 * 4 + (place + row) % 4) * 5 % 16]] for row in range(4))
-                block.append(_double(a ^ b) ^ b ^ c ^ d if start < 144 else a)
-        return _xor(block, keys[160:])
-
-    return encrypt
+    key = bytearray(key)
+    for constant in b"\x01\x02\x04\x08\x10\x20\x40\x80\x1b\x36":
+        state, block = [_S_BOX[block[place % 16] ^ key[place % 16]] for place in range(0, 80, 5)], []
+        key[0] ^= constant
+        for place in range(16):
+            key[place] ^= key[place - 4] if place > 3 else _S_BOX[key[12 + (place + 1) % 4]]
+            a, b, c, d = (state[place & 12 :][:4] * 2)[place % 4 :][:4]
+            block.append(a if constant == 0x36 else 2 * (a ^ b) ^ 0x11B * ((a ^ b) >> 7) ^ b ^ c ^ d)
+    return _xor(block, key)
 
 
-def ccm(key: bytes, nonce: bytes, message: bytes, associated: bytes) -> bytes:
-    # RFC 3610, with a nonce of 13 bytes, a tag of 8, and under 256 associated bytes. It gives ciphertext and tag.
+def _aes(key, block):  # type: (bytes, bytes) -> Any
     try:
-        encrypt = __import__("cryptolib").aes(key, 1).encrypt
+        return __import__("cryptolib").aes(key, 1).encrypt(block) if _BOARD else own_aes(key, block)
     except ImportError:
-        encrypt = own_aes(key)
+        return own_aes(key, block)
+
+
+def ccm(key, nonce, message, associated):  # type: (bytes, bytes, bytes, bytes) -> bytes
+    # RFC 3610, with a nonce of 13 bytes, a tag of 8, and under 256 associated bytes. It gives ciphertext and tag.
     data, mac, stream = (b"\x59" if associated else b"\x19") + nonce + len(message).to_bytes(2, "big"), bytes(16), b""
     for part in associated and bytes((0, len(associated))) + associated, message:
         data += part + bytes(-len(part) % 16)
     for start in range(0, len(data), 16):
-        mac = encrypt(_xor(mac, data[start:]))
-        stream += encrypt(b"\1" + nonce + bytes((0, start // 16)))
+        mac = _aes(key, _xor(mac, data[start:]))
+        stream += _aes(key, b"\1" + nonce + bytes((0, start // 16)))
     return _xor(message, stream[16:]) + _xor(mac[:8], stream)
 
 
-def seal(key: bytes, context: bytes, number: int, body: bytes) -> bytes:
+def seal(key, context, number, body):  # type: (bytes, bytes, int, bytes) -> bytes
     header = number.to_bytes(4, "big") + bytes((context[0], (context[1] + context[-1]) % 256))
     tag = ccm(key, _hash(context + b"\1" + header + body)[:13], body, header)[-8:]
     return header + ccm(key, _hash(context + b"\2" + tag)[:13], body, b"")[:-8] + tag
 
 
-def is_receipt(key: bytes, context: bytes, packet: bytes, receipt: bytes) -> bool:
-    clear = receipt[:7]
-    if len(receipt) != 15 or clear[:6] != packet[:6] or clear[6] > EARLY:
-        return False
-    return not sum(_xor(ccm(key, _hash(context + b"\3" + clear + packet)[:13], b"", clear), receipt[7:]))
+def is_receipt(key, context, packet, receipt):  # type: (bytes, bytes, bytes, bytes) -> bool
+    # The comparison is of hashes, so that its time gives no clue to the tag.
+    clear = packet[:6] + receipt[6:7]
+    return _hash(receipt) == _hash(clear + ccm(key, _hash(context + b"\3" + clear + packet)[:13], b"", clear))
 
 
 # The ledger is one JSON object, which processes and threads change atomically. It has no lock, so that a crash can
@@ -543,7 +529,7 @@ def is_receipt(key: bytes, context: bytes, packet: bytes, receipt: bytes) -> boo
 # again. A power cut leaves the old version or the new one, whole. Older versions and their drafts are then removed.
 
 
-def _sync(path: str, mode: int = 0) -> None:
+def _sync(path, mode=0):  # type: (str, int) -> None
     # On a board, flushing a file does this work. Windows cannot open a folder, and syncs names along with a file.
     if not _BOARD and (mode or os.name != "nt"):
         descriptor = os.open(path, mode)
@@ -553,15 +539,14 @@ def _sync(path: str, mode: int = 0) -> None:
             os.close(descriptor)
 
 
-def _write(path: str, data: bytes) -> None:
+def _write(path, data):  # type: (str, bytes) -> None
     with open(path, "wb") as file:
         file.write(data)
         file.flush()
-        if not _BOARD:
-            os.fsync(file.fileno())
+    _sync(path, 2)
 
 
-def _discard(folder: str) -> None:
+def _discard(folder):  # type: (str) -> None
     try:
         for name in os.listdir(folder):
             os.remove(folder + "/" + name)
@@ -570,7 +555,7 @@ def _discard(folder: str) -> None:
         pass  # Another process is at it too, or has the file open. The next change tries again.
 
 
-def _newest(folder: str, prune: int = 0) -> int:
+def _newest(folder, prune=0):  # type: (str, int) -> int
     # With `prune`, it removes the versions before that one, and all drafts up to it.
     newest = 0
     for name in os.listdir(folder):
@@ -583,14 +568,17 @@ def _newest(folder: str, prune: int = 0) -> int:
     return newest
 
 
-def ledger(folder: str) -> "Edits":
-    # Change the state in the body of `for state in ledger(folder)`. When the loop ends, the change is on disk.
-    # The body runs again after a clash with another writer, and must not then do its work twice.
+def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
+    # Make a change in the body of `for state, home in ledger(...)`. When the loop ends, it is on disk. The body runs
+    # again after a clash with another writer, and must not then do its work twice.
+    #
+    # `state` has the budget and each charge, as [date, loss]. `home` is its part for one device of one referee. There
+    # `answered` has [mark, end of period] for each study and survey, and `waiting` [packet, context, mark, expiry].
     while True:
         version = _newest(folder)
         path = "%s/ledger-%d" % (folder, version + 1)
         draft = "%s.%d" % (path, private_draw(64))
-        state = {"format": 1, "budget": 8 * UNITS, "per": 0, "latest": _EARLIEST, "charges": []}
+        state: Json = {"format": 1, "budget": 8 * UNITS, "per": 0, "latest": _EARLIEST, "charges": []}
         try:
             if version:
                 with open("%s/ledger-%d/state" % (folder, version), "rb") as file:
@@ -599,7 +587,7 @@ def ledger(folder: str) -> "Edits":
                 if state.get("format") != 1:  # To start afresh would renew the budget.
                     raise OSError("the ledger in " + folder + " is damaged, or from a later version")
             check = _hash(json.dumps(state))
-            yield state
+            yield state, state.setdefault(name, {"answered": [], "waiting": []})
             text = json.dumps(state).encode()
             if _hash(text) != check:
                 os.mkdir(draft)
@@ -618,19 +606,19 @@ def ledger(folder: str) -> "Edits":
             return
 
 
-def _counts(state: "Json", date: "Any", now: int) -> bool:
+def _counts(state, date, now):  # type: (Json, Any, int) -> bool
     # A charge under a clock that was unset, or had gone back, has no date until the clock catches up.
     return not state["per"] or date is None or date >= now - state["per"]
 
 
-def _left(state: "Json", now: int) -> int:
+def _left(state, now):  # type: (Json, int) -> int
     left: int = state["budget"]
     for date, loss in state["charges"]:
         left -= loss * _counts(state, date, now)
     return left
 
 
-def _charge(state: "Json", loss: int, now: int) -> None:
+def _charge(state, loss, now):  # type: (Json, int, int) -> None
     charges = state["charges"]
     if loss:
         charges.append([None, loss])
@@ -646,31 +634,29 @@ def _charge(state: "Json", loss: int, now: int) -> None:
 # The network. A deadline is a time in nanoseconds, by `_ticks`.
 
 
-def _wait(deadline: int) -> float:
+def _wait(deadline):  # type: (int) -> float
     seconds = (deadline - _ticks()) / 1e9
     if seconds < 0.001:
         raise OSError("timed out")
     return seconds
 
 
-def _share(deadline: int, parts: int) -> int:
-    return deadline - (deadline - _ticks()) * (parts - 1) // parts
+def _share(deadline, parts):  # type: (int, int) -> int
+    return (deadline + (parts - 1) * _ticks()) // parts
 
 
-def _talk(config: "Json", carrier: str, request: bytes, deadline: int) -> "Any":
+def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) -> Any
     # Send to each address of the referee's until one replies: with a datagram, or with a stream to its end.
     import socket
 
-    stream, url = carrier == "http", config[carrier]
-    secure = stream and not url.startswith("http:")
-    host = url.split("//")[-1].split("/")[0]
-    host, _, port = (host if re.search(r":\d+$", host) else host + (":443" if secure else ":80")).rpartition(":")
-    host, kind, found = host.strip("[]"), socket.SOCK_STREAM if stream else socket.SOCK_DGRAM, []
-    failure = OSError("cannot find " + host)
+    url: Any = re.match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])
+    scheme, host, _, port, _ = map(url.group, range(1, 6))
+    stream, secure, found = carrier == "http", scheme == "https://", []
+    kind, failure = socket.SOCK_STREAM if stream else socket.SOCK_DGRAM, OSError("cannot find " + host)
 
     def look_up() -> None:
         try:
-            found.extend(socket.getaddrinfo(host, int(port), 0, kind))
+            found.extend(socket.getaddrinfo(host, int(port or (80, 443)[secure]), 0, kind))
         except (OSError, ValueError):
             return
 
@@ -680,14 +666,15 @@ def _talk(config: "Json", carrier: str, request: bytes, deadline: int) -> "Any":
         thread = __import__("threading").Thread(target=look_up, daemon=True)
         thread.start()
         thread.join(_wait(deadline))
-    for place, entry in enumerate(found):
+    while found:
         link: Any = None
         try:
-            own = _share(deadline, len(found) - place)
+            own, entry = _share(deadline, len(found)), found.pop(0)
             link = socket.socket(entry[0], kind)
             link.settimeout(_wait(own))
             link.connect(entry[-1])
-            link.settimeout(0 if _BOARD else _wait(deadline))
+            if _BOARD:
+                link.setblocking(False)
             if secure:
                 link = _secured(link, config.get("certificate"), config.get("server_name") or host)
             return _exchange(link, request, stream, deadline if stream else own)
@@ -699,7 +686,7 @@ def _talk(config: "Json", carrier: str, request: bytes, deadline: int) -> "Any":
     raise failure
 
 
-def _secured(link: "Any", certificate: "Any", name: str) -> "Any":
+def _secured(link, certificate, name):  # type: (Any, Any, str) -> Any
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -711,7 +698,7 @@ def _secured(link: "Any", certificate: "Any", name: str) -> "Any":
     return context.wrap_socket(link, server_hostname=name, do_handshake_on_connect=False)
 
 
-def _exchange(link: "Any", request: bytes, stream: bool, deadline: int) -> "Any":
+def _exchange(link, request, stream, deadline):  # type: (Any, bytes, bool, int) -> Any
     reply = b""
     while True:
         seconds = _wait(deadline)
@@ -731,34 +718,30 @@ def _exchange(link: "Any", request: bytes, stream: bool, deadline: int) -> "Any"
                 return reply
 
 
-def _http(config: "Json", call: str, headers: str, body: bytes, deadline: int) -> "Any":
-    # The status and the body. HTTP/1.0 spares us chunks.
-    host, _, base = (config["http"].split("//")[-1].rstrip("/") + "/v1/" + call).partition("/")
+def _http(config, call, headers, body, deadline):  # type: (Json, str, str, bytes, int) -> Any
+    # The body of the reply, or None if it is unchanged. HTTP/1.0 spares us chunks. An error has the status.
+    host, _, path = (config["http"].split("//")[-1].rstrip("/") + "/v1/" + call).partition("/")
     head = "%s /%s HTTP/1.0\r\nHost: %s\r\nContent-Length: %d\r\n%s\r\n"
-    head %= "POST" if body else "GET", base, host, len(body), headers
+    head %= "POST" if body else "GET", path, host, len(body), headers
     reply, _, body = _talk(config, "http", head.encode() + body, deadline).partition(b"\r\n\r\n")
-    length = re.search(rb"\ncontent-length: *(\d+)", reply.lower())
-    _check(reply[:5] == b"HTTP/" and (not length or int(length.group(1)) == len(body)), "the reply")
-    return int(reply[9:12]), body
-
-
-def _expect_success(status: int, body: bytes) -> None:
-    if status not in (200, 304):
-        raise OSError("the referee says %d: %s" % (status, repr(body[:200].strip())[1:]))
+    _check(re.match(rb"HTTP/1.. \d\d\d", reply), "the reply")
+    status, length = int(reply[9:12]), re.search(rb"\ncontent-length: *(\d+)", reply.lower())
+    if status == 304:
+        return None
+    if status != 200:
+        raise OSError(status, "the referee says " + repr(body[:200].strip())[1:])
+    _check(not length or int(length.group(1)) == len(body), "the reply")
+    return body
 
 
 # The device
 
 
-def _names(given: "Any") -> "Json":
+def _names(given):  # type: (Any) -> Json
     return {_name_key(name): name for name in ([given] if isinstance(given, str) else given)}
 
 
-def _system_clock() -> float:
-    return time.time() + 946684800 * (time.gmtime(0)[0] == 2000)  # Some boards count from 2000.
-
-
-def _identity(given: "Any") -> "Json":
+def _identity(given):  # type: (Any) -> Json
     _check(type(given) is dict and len(bytes.fromhex(_field(given, "key:s"))) == 16, "key")
     return {"number": _field(given, "number:i"), "key": given["key"]}
 
@@ -788,45 +771,46 @@ class Device:
         allow_exact: bool = False,
         max_bits: int = 64,
         via: "Any" = None,
-        clock: "Any" = _system_clock,
+        clock: "Any" = None,
     ) -> None:
         _check(budget is None or (type(budget) in (int, float) and 0 <= budget <= UNITS), "budget")
         span = re.match(r" *([1-9]\d*) ?([smhd]) *$", str(per))
         _check(span or per is None, "per, as in 90s, 15m, 6h or 28d,")
         _check(type(allow_exact) is bool and type(max_bits) is int, "allow_exact or max_bits")  # "false" would consent.
         self._policy = None if columns is None else _names(columns), _names(public), allow_exact, max_bits
-        folder = str(state)
+        file, folder = str(file), str(state)
         if not _BOARD:
-            file, folder = os.path.expanduser(str(file)), os.path.abspath(os.path.expanduser(folder))
-        with open(str(file), "rb") as opened:
+            file, folder = os.path.expanduser(file), os.path.abspath(os.path.expanduser(folder))
+            os.makedirs(folder, 0o700, True)
+        else:
             try:
-                config = json.loads(opened.read())
-                _check(type(config) is dict and config.get("format") == 1, "format")
-                token = config.get("token")
-                name = _field(config, "referee:s") + ("" if token else _identity(config)["key"])
-                _check(not token or config.get("http"), "http, by which an invite enrols,")
-                _check(via is None or (via in ("udp", "http") and config.get(via)), "via")
-            except ValueError as error:
-                raise ValueError("cannot use %s as a device's JSON file or invite: %s" % (file, error)) from None
-        if via == "http" or (via and not token):
-            config["udp" if via == "http" else "http"] = None
-        self._config, self._token, self._folder, self._via, self._clock = config, token, folder, via, clock
-        self._name, self._invite = _hash(name)[:8].hex(), _hash(token or name)[:8].hex()
+                os.mkdir(folder)
+            except OSError:
+                pass  # It exists, or else the ledger will say so.
+        try:
+            with open(file, "rb") as opened:
+                config = json.load(opened)
+            _check(type(config) is dict and config.get("format") == 1, "format")
+            token = config.get("token")
+            own = {} if token else _identity(config)
+            name = _hash(_field(config, "referee:s") + own.get("key", ""))[:8].hex()
+            carriers = [each for each in ("udp", "http") if config.get(each) and via in (None, each)]
+            _check(not token or config.get("http"), "http, by which an invite enrols,")
+            _check(carriers or not via, "via")
+        except ValueError as error:
+            raise ValueError("cannot use %s as a device's JSON file or invite: %s" % (file, error)) from None
+        self._config, self._token, self._carriers, self._clock = config, token, carriers, clock
+        self._edit: Any = lambda: ledger(folder, name)
+        self._cache, self._invite = folder + "/cards-" + name, _short_hash(token or name)
         self._values: Json = {}
         self.refusals: Any = []
         self.error = ""
-        try:
-            os.mkdir(folder) if _BOARD else os.makedirs(folder, 0o700)
-        except OSError:
-            if not _BOARD and not os.path.isdir(folder):
-                raise
-        for terms in ledger(folder):
+        for terms, home in ledger(folder, name):
+            home.update(own)
             if budget is not None:
                 terms["budget"], terms["per"] = int(budget) * UNITS + int(budget % 1 * UNITS + 0.001), 0
             if span:
                 terms["per"] = int(span.group(1)) * (1, 60, 3600, 86400)["smhd".find(span.group(2))]
-            if not token:
-                self._home(terms)["number"] = config["number"]
 
     def record(_self, *tables: "Json", **values: object) -> None:  # A column may be called "self".
         """Keep the newest values, in memory. None withdraws one."""
@@ -836,50 +820,60 @@ class Device:
 
     def flush(self, timeout: float = 2) -> bool:
         """Fetch the cards, answer what is due, and send. True once all is acknowledged."""
-        config, deadline, pause, self.error = self._config, _ticks() + int(min(timeout, 1e6) * 1e9), 250000000, ""
+        deadline, pause, carriers, self.error = _ticks() + int(min(timeout, 1e6) * 1e9), UNITS // 4, self._carriers, ""
+        parts = 1 + ("udp" in carriers)  # UDP may work where HTTP does not, so it is left half the time.
         try:
-            if self._stopped(self._state()):
+            if self._stopped(*next(self._edit())):
                 return True
-            # UDP may work where HTTP does not, so it is left half the time.
-            fresh = config.get("http") and self._refresh(_share(deadline, 2 if config.get("udp") else 1))
+            fresh = (self._token or "http" in carriers) and self._try(self._refresh, _share(deadline, parts))
             waiting = self.packets()
-            if waiting and not (config.get("udp") or config.get("http")):
-                raise OSError("the device's file has neither http nor udp, so carry packets() yourself")
-            while waiting and _ticks() < deadline:
-                resend = min(deadline, _ticks() + pause * (384 + private_draw(8)) // 512)
-                self._send(resend, pause, deadline)
-                waiting, pause = self._waiting(), min(2 * pause, 30 * UNITS)
+            while waiting and carriers and _ticks() < deadline:
+                pause = min(pause * (384 + private_draw(8)) // 512, 30 * UNITS)
+                resend = _ticks() + pause
+                for packet in waiting if "udp" in carriers else ():
+                    self._try(self._send_by_udp, packet, min(deadline, _ticks() + pause))
+                if "http" in carriers:
+                    self._try(self._send_by_http, _share(deadline, parts))
+                waiting, pause = self._waiting(), 2 * pause
                 if waiting:
-                    time.sleep(max(0, resend - _ticks()) / 1e9)
-            if waiting and fresh:  # Those whose card has gone have had one more try.
-                held = [card.mark for card in self._cards()]
-                for state in ledger(self._folder):
-                    self._keep_waiting(state, lambda entry: entry[2] in held)
-        except (OSError, ValueError) as error:
+                    time.sleep(max(0, min(resend, deadline) - _ticks()) / 1e9)
+        except OSError as error:
             self.error = str(error)
             return False
-        if waiting:
-            self.error = self.error or "no receipt came in time"
+        if waiting and not self.error:
+            self.error = "no receipt has come"
         return not waiting and bool(fresh or not self._token)
 
     def packets(self) -> "Any":
         """Answer what is due, with no network. It gives the list of unacknowledged packets."""
-        now = self._clock()
-        for state in ledger(self._folder):
-            home, self.refusals = self._home(state), []
+        now = self._now()
+        for state, home in self._edit():
+            self.refusals, held, begun = [], set(), set()
             _charge(state, 0, int(now))
-            self._keep_waiting(state, lambda entry: not entry[3] or now < entry[3])
-            if "number" in home and not self._stopped(state):
-                self._answer_due(state, home, now)
+            waiting = home["waiting"] = [entry for entry in home["waiting"] if not entry[3] or now < entry[3]]
+            if "key" not in home or self._stopped(state, home):
+                waiting.clear()
+                continue
+            for card in self._cards():
+                held.add(card.mark)
+                period = card.every and int(now) // card.every
+                if period >= card.first and card.mark not in begun:
+                    begun.add(card.mark)
+                    self._answer(state, home, card, period, now)
+            for entry in waiting:
+                if entry[2] not in held:
+                    entry[3] = -1  # Its card has gone, so this is its last try.
+            for entry in home["answered"][:-32]:
+                if entry[0] not in held:
+                    home["answered"].remove(entry)
         return self._waiting()
 
     def acknowledge(self, receipt: bytes) -> "Any":
         """Take a receipt. It gives the verdict, or None if it is for no waiting packet."""
-        receipt, verdict = bytes(receipt), None
-        for state in ledger(self._folder):
-            home = self._home(state)
+        verdict, unhex = None, bytes.fromhex
+        for _, home in self._edit():
             for entry in home["waiting"][:]:
-                if is_receipt(self._key(home), bytes.fromhex(entry[1]), bytes.fromhex(entry[0]), receipt):
+                if is_receipt(unhex(home["key"]), unhex(entry[1]), unhex(entry[0]), bytes(receipt)):
                     verdict = receipt[6]
                     if verdict != EARLY:
                         home["waiting"].remove(entry)
@@ -890,165 +884,137 @@ class Device:
     @property
     def left(self) -> float:
         """The epsilon that the device may still spend now."""
-        return max(0, _left(self._state(), int(self._clock()))) / UNITS
+        return max(0, _left(next(self._edit())[0], int(self._now()))) / UNITS
 
     @property
     def next_turn(self) -> "Any":
         """The seconds until a later period gives the device a turn in a survey, or None."""
-        now, number, waits = self._clock(), self._home(self._state()).get("number"), []
+        now, number, waits = self._now(), next(self._edit())[1].get("number"), []
         for card in self._cards():
-            if card.every and number and now >= _EARLIEST:
-                period = max(int(now) // card.every + 1, card.first)
-                waits.append((period + card.periods_to_turn(period, number)) * card.every - now)
-        return min(waits) if waits else None
+            every = card.every
+            if every and number and now >= _EARLIEST:
+                period = max(int(now) // every + 1, card.first)
+                waits.append((period + card.periods_to_turn(period, number)) * every - now)
+        return min(waits or [None])
 
     def opt_out(self, out: bool = True) -> None:
-        """Send nothing more from this folder, until `opt_out(False)`. Waiting packets are dropped."""
-        for state in ledger(self._folder):
+        """Send nothing more from this folder, until `opt_out(False)`."""
+        for state, home in self._edit():
             state["out"] = bool(out)
-            for home in state.get("homes", {}).values():
-                home["waiting"] *= not out
+            home["waiting"] *= not out
 
-    def _state(self) -> "Json":
-        return next(ledger(self._folder))
+    def _now(self) -> "Any":
+        # Some boards count from 2000.
+        return self._clock() if self._clock else time.time() + 946684800 * (time.gmtime(0)[0] == 2000)
 
-    def _home(self, state: "Json") -> "Any":
-        # What the ledger holds for this referee and device. `answered` has [mark, end of period] for each study and
-        # survey, and `waiting` has [packet, context, mark, when to give it up].
-        return state.setdefault("homes", {}).setdefault(self._name, {"answered": [], "waiting": []})
-
-    def _key(self, home: "Json") -> bytes:
-        return bytes.fromhex((home if self._token else self._config)["key"])
-
-    def _stopped(self, state: "Json") -> bool:
-        return bool(state.get("out") or self._home(state).get("revoked") == self._invite)
+    def _stopped(self, state, home):  # type: (Json, Json) -> Any
+        return state.get("out") or home.get("revoked") == self._invite
 
     def _waiting(self) -> "Any":
-        return [bytes.fromhex(entry[0]) for entry in self._home(self._state())["waiting"]]
-
-    def _keep_waiting(self, state: "Json", wanted: "Any") -> None:
-        waiting = self._home(state)["waiting"]
-        waiting[:] = list(filter(wanted, waiting))
+        return [bytes.fromhex(entry[0]) for entry in next(self._edit())[1]["waiting"]]
 
     def _lines(self) -> "Any":
         # The text of each card: as last fetched, or else as provisioned.
         try:
-            with open(self._folder + "/cards-" + self._name, "rb") as file:
+            with open(self._cache, "rb") as file:
                 return file.read().decode().split("\n")[:-1]
         except (OSError, ValueError):
             return self._config.get("cards") or []
 
     def _cards(self) -> "Any":
-        for text in self._lines():
+        # The last comes first, since of a survey's cards that have begun, it is the one that counts.
+        for text in reversed(self._lines()):
             try:
                 yield Card(text)
             except Exception as error:
-                self.refusals.append("a card is refused: " + (str(error) or repr(error)))
+                self.refusals.append("a card is refused: %s" % error)
 
-    def _answer_due(self, state: "Json", home: "Json", now: float) -> None:
-        (columns, public, _, _), number, answered = self._policy, home["number"], home["answered"]
-        due: Json = {}
-        for card in self._cards():
-            every = card.every
-            period = every and max(0, int(now)) // every
-            due.setdefault(card.mark, None)
-            if period >= card.first:  # Of several cards of one survey, the last counts.
-                end = (period + 1) * every or card.closes
-                in_time = end is None or (now >= _EARLIEST and end - now > min(10, every / 10 or 10))
-                asked = in_time and card.asked(period, number)
-                due[card.mark] = asked and asked + (card.digest + period.to_bytes(8, "big"), every, end)
-        for mark, asked in due.items():
-            if not asked:
-                continue
-            question, slot, context, every, end = asked
-            last = dict(answered).get(mark, 0)
-            # No period before the last one answered is ever answered, whatever the clock says.
-            if last is None or (last and end - every < last) or self._refuses(question, _left(state, int(now))):
-                continue
-            values = [self._value(name, columns) for name in question.columns]
-            body = question.body(question.answer(values, slot), question.group and self._value(question.group, public))
-            packet = seal(self._key(home), context, number, body)
-            home["waiting"].append([packet.hex(), context.hex(), mark, end and end + every])
-            _charge(state, question.loss, int(now))
-            for place, entry in enumerate(answered[::-1]):
-                if entry[0] == mark or (place >= 32 and entry[0] not in due):
-                    answered.remove(entry)
-            answered.append([mark, end if every else None])
+    def _answer(self, state, home, card, period, now):  # type: (Json, Json, Card, int, int) -> None
+        every, mark, number, answered = card.every, card.mark, home["number"], home["answered"]
+        end, last = (period + 1) * every or card.closes, dict(answered).get(mark, -1)
+        # A study is answered once. A survey never goes back before the last period answered, whatever the clock says.
+        if last > period * every or (
+            end is not None and (now < _EARLIEST or 10 * (end - now) <= min(every or 100, 100))
+        ):
+            return
+        question, slot = card.asked(period, number) or (None, 0)
+        if not question:
+            return
+        (columns, public, allow_exact, max_bits), loss, group = self._policy, question.loss, question.group
+        for refused, reason in (
+            (columns is not None and set(_names(question.columns)) - set(columns), "a column not in `columns`"),
+            (group and _name_key(group) not in public, "a column in the clear that is not in `public`"),
+            (question.bits > max_bits, "more than `max_bits`"),
+            (loss is None and not allow_exact, "an answer with no privacy, which needs `allow_exact`"),
+            (loss and loss > min(_left(state, int(now)), 20 * UNITS), "more than is left of the budget, or than 20"),
+        ):
+            if refused:
+                self.refusals.append("%r asks for %s" % (question.name, reason))
+                return
+        # All is decided, and only now is a value read.
+        symbol = question.answer([self._value(name, columns) for name in question.columns], slot)
+        body = question.body(symbol, group and self._value(group, public))
+        context = card.digest + period.to_bytes(8, "big")
+        packet = seal(bytes.fromhex(home["key"]), context, number, body)
+        home["waiting"].append([packet.hex(), context.hex(), mark, end and end + every])
+        if last > 0:
+            answered.remove([mark, last])
+        answered.append([mark, (period + 1) * every or 1])
+        _charge(state, loss, int(now))
 
-    def _refuses(self, question: Question, left: int) -> bool:
-        (columns, public, allow_exact, max_bits), loss = self._policy, question.loss
-        if columns is not None and set(_names(question.columns)) - set(columns):
-            reason = "a column that is not in `columns`"
-        elif question.group and _name_key(question.group) not in public:
-            reason = "a column in the clear that is not in `public`"
-        elif question.bits > max_bits:
-            reason = "more than `max_bits`"
-        elif loss is None and not allow_exact:
-            reason = "an answer with no privacy, which needs `allow_exact`"
-        elif loss and loss > min(left, 20 * UNITS):
-            reason = "more epsilon than is left of the budget, or than 20"
-        else:
-            return False
-        self.refusals.append("%r asks for %s" % (question.name, reason))
-        return True
-
-    def _value(self, name: str, owners: "Any") -> object:
+    def _value(self, name, owners):  # type: (str, Any) -> object
         # The owner's spelling of a name goes first, so that consent for `x` never gives away `X`.
-        values = dict(self._values)
-        names = list(values)
+        names = list(self._values)
         place = _find(owners[_name_key(name)] if owners else name, names, _name_key)
-        return values[names[place]] if place >= 0 else None
+        return self._values[names[place]] if place >= 0 else None
 
-    def _refresh(self, deadline: int, again: bool = True) -> bool:
-        # Whether the cards at hand are now the referee's.
-        config, token, path = self._config, self._token, self._folder + "/cards-" + self._name
+    def _try(self, step: "Any", *arguments: object) -> bool:
         try:
-            for state in ledger(self._folder):
-                home = self._home(state)
-                if token and "credential" not in home:
-                    home["credential"] = os.urandom(16).hex()
-            if "number" not in home:
-                body = json.dumps({"credential": home["credential"]}).encode()
-                status, body = _http(config, "enrol", "Authorization: Bearer %s\r\n" % token, body, deadline)
-                _expect_success(status, body)
-                for state in ledger(self._folder):
-                    home = self._home(state)
-                    home.update(_identity(json.loads(body)), invite=self._invite)
-            headers = 'Authorization: Bearer %d.%s\r\nIf-None-Match: "%s"\r\n'
-            held = _hash("\n".join(self._lines() + [""]))[:8].hex()
-            headers %= home["number"], _hash(b"cards" + self._key(home))[:16].hex(), held
-            status, body = _http(config, "cards", headers, b"", deadline)
-            # The referee was restored from before we enrolled, or the owner has replaced a revoked invite.
-            if token and again and (status == 401 or (status == 403 and home["invite"] != self._invite)):
-                for state in ledger(self._folder):
-                    if self._home(state).get("key") == home["key"]:
-                        state["homes"][self._name] = {"answered": self._home(state)["answered"], "waiting": []}
-                return self._refresh(deadline, False)
-            if status in (200, 401, 403):
-                _write(path + ".new", body * (status == 200))
-                getattr(os, "replace", os.rename)(path + ".new", path)
-            _expect_success(status, body)
+            step(*arguments)
         except (OSError, ValueError, MemoryError) as error:
-            self.error = "cannot fetch the cards: %s" % error
+            self.error = str(error) or repr(error)
             return False
         return True
 
-    def _send(self, resend: int, pause: int, deadline: int) -> None:
-        # One try for each waiting packet by UDP, and then for the rest by HTTP.
-        config = self._config
-        for packet in self._waiting() if config.get("udp") else ():
-            try:
-                self.acknowledge(_talk(config, "udp", packet, min(deadline, max(resend, _ticks() + pause // 2))))
-            except (OSError, ValueError) as error:
-                self.error = "cannot send by UDP: %s" % error
-        body = b"".join([len(packet).to_bytes(2, "big") + packet for packet in self._waiting()])
+    def _refresh(self, deadline, again=True):  # type: (int, bool) -> None
+        # Enrol if need be, and replace the cards at hand by the referee's.
+        config, token, bearer = self._config, self._token, "Authorization: Bearer %s\r\n"
+        for _, home in self._edit():
+            if "key" not in home:
+                home.setdefault("credential", os.urandom(16).hex())
+        if "key" not in home:
+            body = ('{"credential":"%s"}' % home["credential"]).encode()
+            found = _identity(json.loads(_http(config, "enrol", bearer % token, body, deadline) or "0"))
+            for _, home in self._edit():
+                home.update(found, invite=self._invite)
+        key, held = home["key"], _hash("\n".join(self._lines() + [""]))[:8].hex()
+        headers = bearer % "%d.%s" + 'If-None-Match: "%s"\r\n'
         try:
-            if body and config.get("http") and self._via != "udp":
-                status, body = _http(config, "packets", "", body, _share(deadline, 2 if config.get("udp") else 1))
-                _expect_success(status, body)
-                while body:
-                    end = 2 + int.from_bytes(body[:2], "big")
-                    self.acknowledge(body[2:end])
-                    body = body[end:]
-        except (OSError, ValueError) as error:
-            self.error = "cannot send by HTTP: %s" % error
+            headers %= home["number"], _hash(b"cards" + bytes.fromhex(key))[:16].hex(), held
+            self._hold(_http(config, "cards", headers, b"", deadline))
+        except OSError as error:
+            if error.errno in (401, 403):
+                self._hold(b"")
+            # It enrols anew if the referee was restored from before it did, or the owner has replaced a revoked invite.
+            if not (token and again and error.errno in (401, 403 * (home["invite"] != self._invite))):
+                raise
+            for _, home in self._edit():
+                if home.get("key") == key:
+                    del home["key"], home["credential"], home["waiting"][:]
+            self._refresh(deadline, False)
+
+    def _hold(self, lines):  # type: (Any) -> None
+        if lines is not None:
+            _write(self._cache + ".new", lines)
+            getattr(os, "replace", os.rename)(self._cache + ".new", self._cache)
+
+    def _send_by_udp(self, packet, deadline):  # type: (bytes, int) -> None
+        self.acknowledge(_talk(self._config, "udp", packet, deadline))
+
+    def _send_by_http(self, deadline):  # type: (int) -> None
+        body = b"".join([len(packet).to_bytes(2, "big") + packet for packet in self._waiting()])
+        body = body and _http(self._config, "packets", "", body, deadline)
+        while body:
+            end = 2 + body[1]  # A receipt is short.
+            self.acknowledge(body[2:end])
+            body = body[end:]

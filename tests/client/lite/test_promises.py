@@ -66,7 +66,7 @@ def test_only_the_columns_that_an_owner_offers_are_answered(tmp_path):
     device = device_for(tmp_path, study("a", column="age"), card := study("b"), columns=["OS"])
     device.record(age="mac")
     assert [packet[4:6] for packet in device.packets()] == [card.occasion().hint]
-    assert device.refusals == ["'age' asks for a column that is not in `columns`"]
+    assert device.refusals == ["'age' asks for a column not in `columns`"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_the_ledger_keeps_the_terms_and_a_change_forgives_nothing(tmp_path):
 def test_a_charge_under_an_unset_or_backward_clock_counts_from_when_the_clock_catches_up(tmp_path, wrong):
     terms = {"budget": 4, "per": "2d"}
     device_for(tmp_path, study("a", epsilon=1), **terms).packets()
-    device = device_for(tmp_path, study("b", epsilon=3), study("c"), clock=(clock := Clock(wrong)), **terms)
+    device = device_for(tmp_path, study("c"), study("b", epsilon=3), clock=(clock := Clock(wrong)), **terms)
     assert answers(device, clock, wrong, wrong + 9 * DAY) == [True, False]
     clock.now = START + 9 * DAY
     assert device.left == pytest.approx(1, abs=0.01)
@@ -170,7 +170,7 @@ def test_a_packet_waits_until_a_final_receipt_or_its_time_is_up(tmp_path):
 
 
 def test_a_revoked_device_sends_nothing_more(tmp_path):
-    device = device_for(tmp_path, study(), study("other"))
+    device = device_for(tmp_path, study("other"), study())
     device.acknowledge(receipt(study(), device.packets()[0], lite.REVOKED))
     assert device_for(tmp_path, study("new")).packets() == []
 
@@ -192,9 +192,9 @@ def test_a_study_that_stays_open_is_remembered_among_any_number_of_others(tmp_pa
     for batch in range(8):
         device = device_for(tmp_path, card, *(study(f"{batch} {each}", START + 60, epsilon=0.01) for each in range(9)))
         device.packets()
-    state = device._state()
-    assert len(device.packets()) == 73
-    assert len(device._home(state)["answered"]) < 40
+    assert device.left == pytest.approx(8 - 73 * 0.01, abs=0.004)
+    assert len(device.packets()) == 10  # Those whose card has gone are given up.
+    assert len(next(device._edit())[1]["answered"]) < 40
 
 
 @pytest.mark.parametrize(
