@@ -13,7 +13,7 @@ app = Typer(no_args_is_help=True)
 
 @app.callback()
 def _invite() -> None:
-    """Issue, list and revoke invites for devices.
+    """Issue, list and revoke invites, and provision packet devices.
 
     \b
     Example:
@@ -25,24 +25,37 @@ def _invite() -> None:
 def issue(
     referee: AnalystFile,
     devices: Annotated[int, Option(metavar="N", help="The most devices that it admits.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write the invite.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A new file: .toml, or .json for fewbits_lite.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Issue an invite that admits so many devices.
 
     \b
-    Example:
+    Examples:
       fewbits invite issue --devices 50 --out lab.toml --referee hub/analyst.toml
+      fewbits invite issue --devices 50000 --out invite.json --referee hub/analyst.toml
     """
-    from fewbits.protocols.base.errors import InputError
-    from fewbits.runtime.files import replacing
-
-    if out.exists():
-        raise InputError(f"{out} exists, and may hold the only copy of a token; name a new file")
-    with replacing(out, private=True) as file:
-        invite, access = as_analyst(referee, lambda analyst: analyst.invite(devices))
-        file.write(access.to_toml().encode())
+    invite, _ = as_analyst(referee, lambda analyst: analyst.invite(devices, out))
     print_records(invite, as_json)
+
+
+@app.command()
+def provision(
+    referee: AnalystFile,
+    devices: Annotated[int, Option(metavar="N", help="How many devices.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write device-1.json and so on.")],
+    invite: Annotated[str | None, Option(metavar="ID", help="Count them against this invite, not a new one.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a file for each of so many packet devices, which then need not enrol.
+
+    A file holds a device's key, and the studies and surveys that are open now. So open those first.
+
+    \b
+    Example:
+      fewbits invite provision --devices 50 --out sensors --referee hub/analyst.toml
+    """
+    print_records(as_analyst(referee, lambda analyst: analyst.provision(devices, out, invite)), as_json)
 
 
 @app.command("list")

@@ -23,6 +23,10 @@ def referee(
         str | None,
         Option(metavar="URL", envvar="FEWBITS_ADVERTISE_BROKER", help="The broker and login to put in invites."),
     ] = None,
+    udp: Annotated[str | None, Option(metavar="HOST:PORT", help="Also take packets over UDP.")] = None,
+    http: Annotated[str | None, Option(metavar="HOST:PORT", help="Also serve packet devices over HTTP.")] = None,
+    advertise_udp: Annotated[str | None, Option(metavar="HOST:PORT", help="What devices use for --udp.")] = None,
+    advertise_http: Annotated[str | None, Option(metavar="URL", help="What devices use for --http.")] = None,
     metrics_port: Annotated[
         int | None, Option(metavar="PORT", min=1, max=65535, help="Serve Prometheus metrics on this port.")
     ] = None,
@@ -35,6 +39,7 @@ def referee(
     Examples:
       fewbits referee --state hub
       fewbits referee --state hub --listen 0.0.0.0:7463 --advertise hub.example.org:7463
+      fewbits referee --state hub --udp 127.0.0.1:7464 --http 127.0.0.1:7465
     """
     import asyncio
     import logging
@@ -54,6 +59,10 @@ def referee(
             broker=broker,
             broker_ca=broker_ca,
             advertise_broker=advertise_broker,
+            udp=udp,
+            http=http,
+            advertise_udp=advertise_udp,
+            advertise_http=advertise_http,
             metrics_port=metrics_port,
         ) as serving:
             security = "in plaintext" if plaintext else "with TLS"
@@ -65,6 +74,8 @@ def referee(
                 connection_limit(),
                 state,
             )
+            if places := [place for place in (udp and f"udp://{serving.carriers.udp}", serving.carriers.http) if place]:
+                logging.getLogger("fewbits").info("packet devices are told to use %s", " and ".join(places))
             if serving.broker_trouble:
                 logging.getLogger("fewbits").error("%s; trying again", serving.broker_trouble)
             await asyncio.Event().wait()

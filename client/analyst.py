@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from io import TextIOBase
 from numbers import Integral
@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import grpc
 
+from fewbits.client.provision import Batch, DeviceFiles
 from fewbits.client.statuses import Invite, Status, SurveyStatus
 from fewbits.lab.report.result import Result
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.fewbits_pb2_grpc import AnalystStub
 from fewbits.proto.results import decode_result
-from fewbits.protocols.base.errors import InputError, StudyError, check_count, check_type
+from fewbits.protocols.base.errors import InputError, StudyError, as_path, check_count, check_type
 from fewbits.protocols.base.limits import MAX_USERS
+from fewbits.runtime.carriers import MAX_PROVISIONED, Carriers
 from fewbits.runtime.credentials import Credentials
 from fewbits.runtime.database import StorageError
 from fewbits.runtime.files import check_replaceable, check_same_kind, replacing
@@ -173,13 +175,45 @@ class Analyst:
         async with self._calling():
             await self._stub.DeleteSurvey(_name(survey), metadata=self._token)
 
-    async def invite(self, devices: int) -> tuple[Invite, Credentials]:
-        """Issue an invite for so many devices. Its credential cannot be had again, so `save` it."""
+    async def invite(self, devices: int, out: Path | str | None = None) -> tuple[Invite, Credentials]:
+        """Issue an invite for so many devices. Its credential cannot be had again, so `save` it, or give `out`.
+
+        That is a new file. If its name ends in .json, it is for packet devices.
+        """
         if not isinstance(devices, Integral) or not 1 <= devices <= MAX_USERS:
             raise InputError(f"an invite is for 1 to {MAX_USERS:,} devices, not {devices!r}")
+        if out is not None:
+            return await self._invite_to(as_path("out", out), devices)
         async with self._calling():
             issued = await self._stub.IssueInvite(wire.InviteRequest(devices=devices), metadata=self._token)
         return Invite.of(issued), replace(self._credentials, token=issued.token)
+
+    async def provision(self, devices: int, out: Path | str, invite: str | None = None) -> Batch:
+        """Write device-1.json and so on in the folder `out`, each with a packet device's key and its open cards.
+
+        They count against the invite with this id, or else against a new one. After a failure no file is left.
+        """
+        if not isinstance(devices, Integral) or not 1 <= devices <= MAX_PROVISIONED:
+            raise InputError(f"one call provisions 1 to {MAX_PROVISIONED:,} devices, not {devices!r}")
+        check_type("invite", invite, str | None, "an invite's id")
+        request, carriers = wire.ProvisionRequest(devices=devices, invite=invite), await self._carriers()
+        files = DeviceFiles(as_path("out", out), carriers)
+        files.prepare()
+        try:
+            async with self._calling():
+                async for page in self._stub.Provision(request, metadata=self._token):
+                    files.write(page)
+        except BaseException:
+            files.remove()
+            if files.invite and not invite:  # Or studies would draw devices that no one holds.
+                with suppress(StudyError):
+                    await self.revoke(files.invite)
+            raise
+        if not (carriers.http or carriers.udp or carriers.broker):
+            log.warning("the files name no address, since the referee has none of --udp, --http and --broker")
+        if not (files.batch.cards or carriers.http):
+            log.warning("the files hold no card, and there is no --http to fetch one; open a study or survey first")
+        return files.batch
 
     async def invites(self) -> list[Invite]:
         async with self._calling():
@@ -190,6 +224,25 @@ class Analyst:
         check_type("invite", invite, str, "an invite's id")
         async with self._calling():
             return Invite.of(await self._stub.RevokeInvite(wire.InviteId(id=invite), metadata=self._token))
+
+    async def _invite_to(self, out: Path, devices: int) -> tuple[Invite, Credentials]:
+        if out.exists():
+            raise InputError(f"{out} exists, and may hold the only copy of a token; name a new file")
+        carriers = await self._carriers() if out.suffix.lower() == ".json" else None
+        if carriers and not carriers.http:
+            raise InputError(
+                f"{out} would be for packet devices, which enrol over HTTP; start the referee with --http, "
+                "or use `fewbits invite provision`. For other devices, end the name in .toml"
+            )
+        with replacing(out, private=True) as file:
+            invite, access = await self.invite(devices)
+            file.write((carriers.invite_file(access.token) if carriers else access.to_toml()).encode())
+        return invite, access
+
+    async def _carriers(self) -> Carriers:
+        async with self._calling():
+            told = await self._stub.GetCarriers(wire.Nothing(), metadata=self._token)
+        return Carriers(**{field.name: value for field, value in told.ListFields()})
 
     @asynccontextmanager
     async def _calling(self) -> AsyncIterator[None]:

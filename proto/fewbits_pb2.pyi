@@ -738,6 +738,51 @@ class InviteRequest(_message.Message):
     devices: int
     def __init__(self, devices: _Optional[int] = ...) -> None: ...
 
+class Carriers(_message.Message):
+    __slots__ = ("referee", "http", "udp", "broker", "certificate", "server_name", "broker_certificate")
+    REFEREE_FIELD_NUMBER: _ClassVar[int]
+    HTTP_FIELD_NUMBER: _ClassVar[int]
+    UDP_FIELD_NUMBER: _ClassVar[int]
+    BROKER_FIELD_NUMBER: _ClassVar[int]
+    CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    SERVER_NAME_FIELD_NUMBER: _ClassVar[int]
+    BROKER_CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    referee: str
+    http: str
+    udp: str
+    broker: str
+    certificate: str
+    server_name: str
+    broker_certificate: str
+    def __init__(self, referee: _Optional[str] = ..., http: _Optional[str] = ..., udp: _Optional[str] = ..., broker: _Optional[str] = ..., certificate: _Optional[str] = ..., server_name: _Optional[str] = ..., broker_certificate: _Optional[str] = ...) -> None: ...
+
+class ProvisionRequest(_message.Message):
+    __slots__ = ("devices", "invite")
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    INVITE_FIELD_NUMBER: _ClassVar[int]
+    devices: int
+    invite: str
+    def __init__(self, devices: _Optional[int] = ..., invite: _Optional[str] = ...) -> None: ...
+
+class Provisioned(_message.Message):
+    __slots__ = ("invite", "cards", "devices")
+    class Device(_message.Message):
+        __slots__ = ("number", "key", "cards")
+        NUMBER_FIELD_NUMBER: _ClassVar[int]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        CARDS_FIELD_NUMBER: _ClassVar[int]
+        number: int
+        key: bytes
+        cards: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, number: _Optional[int] = ..., key: _Optional[bytes] = ..., cards: _Optional[_Iterable[int]] = ...) -> None: ...
+    INVITE_FIELD_NUMBER: _ClassVar[int]
+    CARDS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    invite: str
+    cards: _containers.RepeatedScalarFieldContainer[str]
+    devices: _containers.RepeatedCompositeFieldContainer[Provisioned.Device]
+    def __init__(self, invite: _Optional[str] = ..., cards: _Optional[_Iterable[str]] = ..., devices: _Optional[_Iterable[_Union[Provisioned.Device, _Mapping]]] = ...) -> None: ...
+
 class InviteId(_message.Message):
     __slots__ = ("id",)
     ID_FIELD_NUMBER: _ClassVar[int]

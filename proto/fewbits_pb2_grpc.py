@@ -220,6 +220,16 @@ class AnalystStub(object):
                 request_serializer=fewbits_dot_proto_dot_fewbits__pb2.InviteId.SerializeToString,
                 response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Invite.FromString,
                 _registered_method=True)
+        self.GetCarriers = channel.unary_unary(
+                '/fewbits.Analyst/GetCarriers',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.Nothing.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Carriers.FromString,
+                _registered_method=True)
+        self.Provision = channel.unary_stream(
+                '/fewbits.Analyst/Provision',
+                request_serializer=fewbits_dot_proto_dot_fewbits__pb2.ProvisionRequest.SerializeToString,
+                response_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Provisioned.FromString,
+                _registered_method=True)
 
 
 class AnalystServicer(object):
@@ -329,6 +339,18 @@ class AnalystServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCarriers(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Provision(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AnalystServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -411,6 +433,16 @@ def add_AnalystServicer_to_server(servicer, server):
                     servicer.RevokeInvite,
                     request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.InviteId.FromString,
                     response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Invite.SerializeToString,
+            ),
+            'GetCarriers': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCarriers,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.Nothing.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Carriers.SerializeToString,
+            ),
+            'Provision': grpc.unary_stream_rpc_method_handler(
+                    servicer.Provision,
+                    request_deserializer=fewbits_dot_proto_dot_fewbits__pb2.ProvisionRequest.FromString,
+                    response_serializer=fewbits_dot_proto_dot_fewbits__pb2.Provisioned.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -846,6 +878,60 @@ class Analyst(object):
             '/fewbits.Analyst/RevokeInvite',
             fewbits_dot_proto_dot_fewbits__pb2.InviteId.SerializeToString,
             fewbits_dot_proto_dot_fewbits__pb2.Invite.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCarriers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fewbits.Analyst/GetCarriers',
+            fewbits_dot_proto_dot_fewbits__pb2.Nothing.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.Carriers.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Provision(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/fewbits.Analyst/Provision',
+            fewbits_dot_proto_dot_fewbits__pb2.ProvisionRequest.SerializeToString,
+            fewbits_dot_proto_dot_fewbits__pb2.Provisioned.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,6 +24,8 @@ class Certificate:
     trust: str
     """What credential files tell their holders to trust."""
     name: str
+    files: tuple[Path, Path]
+    """Of the chain and the key. Python's TLS reads them only from files."""
 
 
 def own_certificate(state: Path) -> Certificate:
@@ -36,7 +38,7 @@ def own_certificate(state: Path) -> Certificate:
         with replacing(certificate_file, private=True) as file:
             file.write(_self_signed(key).public_bytes(_PEM))
     chain = _read(certificate_file)
-    return Certificate(chain, _read(key_file), chain.decode(), OWN_NAME)
+    return Certificate(chain, _read(key_file), chain.decode(), OWN_NAME, (certificate_file, key_file))
 
 
 def sealing_key(state: Path) -> x25519.X25519PrivateKey:
@@ -68,7 +70,7 @@ def operator_certificate(certificate_file: Path, key_file: Path, authority_file:
         if isinstance(name, x509.DNSName | x509.IPAddress) and "*" not in str(name.value)
     ]
     trust = b"".join(certificate.public_bytes(_PEM) for certificate in trusted).decode()
-    return Certificate(chain, key, trust, names[0] if names else host)
+    return Certificate(chain, key, trust, names[0] if names else host, (certificate_file, key_file))
 
 
 def _self_signed(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:

@@ -63,6 +63,18 @@ class _RefereeCollector(Collector):
                 gauge.add_metric([study_id], counts[name])
             yield gauge
         yield from survey_gauges(referee.surveys.recent())
+        yield from self._carriers()
+
+    def _carriers(self) -> Iterator[Metric]:
+        sizes = CounterMetricFamily("fewbits_carrier_bytes", "Bytes for packet devices.", labels=["link", "direction"])
+        drops = CounterMetricFamily(
+            "fewbits_carrier_drops", "Packets and receipts that found no room.", labels=["link"]
+        )
+        for link, carried in self._referee.carried.items():
+            sizes.add_metric([link, "up"], carried.uplink_bytes)
+            sizes.add_metric([link, "down"], carried.downlink_bytes)
+            drops.add_metric([link], carried.dropped)
+        yield from (sizes, drops)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from fewbits.referee.engine import Engine
 from fewbits.referee.packets.desk import Packets
 from fewbits.referee.running import RunningStudy
 from fewbits.referee.surveys import Surveys
+from fewbits.referee.traffic import Carried
 from fewbits.referee.transcript import ChangedError, reopen
 from fewbits.referee.turnout import Turnout
 from fewbits.runtime.clock import Clock
@@ -45,6 +46,7 @@ class Referee:
         self.sessions: dict[int, SessionHandle] = {}
         """Those of the connected parties, by party id."""
         self.events: Counter[str] = Counter()
+        self.carried = {link: Carried() for link in ("udp", "http", "mqtt")}
         self.devices: Counter[str] = Counter(Turnout().counts())
         """The turnouts of the studies that have ended since the start, added up."""
         self._tasks: dict[int, asyncio.Task[ResultData | StudyError]] = {}

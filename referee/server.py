@@ -1,6 +1,5 @@
-"""Start and stop a referee: its state folder, its port, and the credential files that lead to it."""
+"""Start and stop a referee: its state folder, its ports, and the credential files that lead to it."""
 
-import errno
 import logging
 import secrets
 import socket
@@ -10,7 +9,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from sqlite3 import Connection
-from urllib.parse import urlsplit
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -23,10 +21,13 @@ from fewbits.referee import admission, store
 from fewbits.referee.certificates import Certificate, operator_certificate, own_certificate, sealing_key
 from fewbits.referee.links.analyst_service import AnalystService
 from fewbits.referee.links.auth import AuthInterceptor
+from fewbits.referee.links.carriers import PacketPorts
 from fewbits.referee.links.device_service import DeviceService
 from fewbits.referee.links.meter import Meter
+from fewbits.referee.links.ports import Address, bind
 from fewbits.referee.referee import Referee
 from fewbits.runtime.broker import Broker
+from fewbits.runtime.carriers import Carriers
 from fewbits.runtime.clock import Clock
 from fewbits.runtime.credentials import Credentials
 from fewbits.runtime.database import Database
@@ -36,8 +37,6 @@ from fewbits.runtime.grpc_settings import COMMON_OPTIONS, KEEPALIVE_SECONDS, MAX
 DEFAULT_LISTEN = "127.0.0.1:7463"
 STRANGER_SECONDS = 60
 MAX_STREAMS = 16
-
-_EVERY_ADDRESS = ("0.0.0.0", "::")
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +49,8 @@ class Serving:
     invite: Credentials
     broker_trouble: str | None
     """Why the first attempt to reach the broker failed. The referee keeps trying."""
+    carriers: Carriers
+    """Where packet devices are told to send."""
 
 
 @asynccontextmanager
@@ -65,6 +66,10 @@ async def serve(
     broker: Broker | str | None = None,
     broker_ca: Path | None = None,
     advertise_broker: str | None = None,
+    udp: str | None = None,
+    http: str | None = None,
+    advertise_udp: str | None = None,
+    advertise_http: str | None = None,
     metrics_port: int | None = None,
     clock: Clock = time.time,
 ) -> AsyncIterator[Serving]:
@@ -72,9 +77,10 @@ async def serve(
 
     A simulation may give its own `clock`, by which timed studies close and surveys go on.
     """
-    state, (host, port) = Path(state), _split(listen, "listen")
-    public_host, public_port = _split(advertise, "advertise") if advertise else (host, 0)
-    public_host = socket.gethostname() if public_host in _EVERY_ADDRESS else public_host
+    state, address = Path(state), Address.parse(listen, "listen")
+    public = Address.parse(advertise, "advertise") if advertise else address._replace(port=0)
+    host, public_host = address.host, public.public_host
+    packet_ports = PacketPorts(udp, http, advertise_udp, advertise_http, plaintext)
     if (certificate is None) != (key is None) or (authority and not certificate) or (plaintext and certificate):
         raise InputError("give --certificate and --key together, with --authority if need be, and not with --plaintext")
     if broker is None and (broker_ca or advertise_broker):
@@ -95,13 +101,14 @@ async def serve(
         limit = connection_limit()
         referee = Referee(database, clock)
         stack.push_async_callback(referee.stop)
-        server = grpc.aio.server(interceptors=[AuthInterceptor(referee, STRANGER_SECONDS)], options=_options(limit))
+        await packet_ports.bind(stack, database)
+        parties = max(limit - packet_ports.http_connections(limit), 1)
+        server = grpc.aio.server(interceptors=[AuthInterceptor(referee, STRANGER_SECONDS)], options=_options(parties))
         last_port = int(await database.transact(lambda db: store.setting(db, "port")) or 0)
-        port = _bind(server, host, port or (last_port if _obstacle(host, last_port) is None else 0), identity)
+        port = _bind(server, address, last_port, identity)
         meter = Meter(port)
         stack.callback(meter.close)
-        server.add_generic_rpc_handlers([DeviceService(referee, meter, limit).handler()])
-        add_AnalystServicer_to_server(AnalystService(referee), server)  # type: ignore[no-untyped-call]
+        server.add_generic_rpc_handlers([DeviceService(referee, meter, parties).handler()])
         await _add_probes(server)
         if metrics_port is not None:
             from fewbits.referee.metrics import serving_metrics  # Slow to import, and seldom wanted.
@@ -112,7 +119,7 @@ async def serve(
         sealing = sealing_key(state)
         access = Credentials(
             await database.transact(lambda db: _remember(db, port)),
-            _join(public_host, public_port or port),
+            str(Address(public_host, public.port or port)),
             "",
             plaintext,
             identity.name if identity else "",
@@ -121,6 +128,8 @@ async def serve(
             public_broker.url if public_broker else "",
             public_broker.authority if public_broker else "",
         )
+        carriers = packet_ports.carriers(access, public_host if advertise else None)
+        add_AnalystServicer_to_server(AnalystService(referee, carriers), server)  # type: ignore[no-untyped-call]
         trouble = None
         if broker:
             from fewbits.referee.links.mqtt_bridge import bridging  # Slow to import, and only for those with a broker.
@@ -129,9 +138,10 @@ async def serve(
         await server.start()
         stack.push_async_callback(server.stop, None)
         stack.push_async_callback(referee.stop)  # Before parties are cut off, or a draw would go on without them.
+        await packet_ports.serve(stack, referee, identity, limit)
         analyst = await _credential(database, state / "analyst.toml", access, admission.renew_analyst_token)
         invite = await _credential(database, state / "invite.toml", access, admission.renew_invite_token)
-        yield Serving(referee, _join(host, port), analyst, invite, trouble)
+        yield Serving(referee, str(Address(host, port)), analyst, invite, trouble, carriers)
 
 
 def _options(connections: int) -> list[tuple[str, int | str]]:
@@ -192,32 +202,12 @@ def _remember(db: Connection, port: int) -> str:
     return referee_id
 
 
-def _bind(server: grpc.aio.Server, host: str, port: int, identity: Certificate | None) -> int:
-    address = _join(host, port)
-    if (obstacle := _obstacle(host, port)) is None:
-        with suppress(RuntimeError):
-            if identity is None:
-                return server.add_insecure_port(address)
-            return server.add_secure_port(address, grpc.ssl_server_credentials([(identity.key, identity.chain)]))
-    raise InputError(f"cannot listen on {address}: {obstacle or 'gRPC refused it'}; choose another with --listen")
-
-
-def _obstacle(host: str, port: int) -> str | None:
-    """Why an address cannot be bound, which gRPC would only log."""
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        return "the port is already in use" if error.errno == errno.EADDRINUSE else str(error.strerror)
-    return None
-
-
-def _split(address: str, flag: str) -> tuple[str, int]:
-    with suppress(ValueError):
-        place = urlsplit(f"//{address}")
-        if place.hostname and place.port is not None:
-            return place.hostname, place.port
-    raise InputError(f"--{flag} must be HOST:PORT, as in {DEFAULT_LISTEN}, not {address!r}")
-
-
-def _join(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+def _bind(server: grpc.aio.Server, address: Address, last_port: int, identity: Certificate | None) -> int:
+    with bind(address, socket.SOCK_STREAM, "listen", last_port) as trial:  # gRPC would only log why it cannot.
+        port = trial.getsockname()[1]
+    target = str(address._replace(port=port if port == last_port else address.port))
+    with suppress(RuntimeError):
+        if identity is None:
+            return server.add_insecure_port(target)
+        return server.add_secure_port(target, grpc.ssl_server_credentials([(identity.key, identity.chain)]))
+    raise InputError(f"cannot listen on {target}: gRPC refused it; choose another with --listen")

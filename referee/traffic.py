@@ -3,6 +3,7 @@
 import asyncio
 import typing
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from functools import reduce
 
 from fewbits.protocols.result import Traffic
@@ -27,6 +28,16 @@ class ConnectionUsage(typing.Protocol):
 
     def ask(self, study: int) -> "asyncio.Future[None] | None":
         """Where only the device can see the socket, ask it. The future says when `usage` is up to date."""
+
+
+@dataclass(slots=True)
+class Carried:
+    """All that one carrier of packets has handled since the start, whatever study it was for, if any."""
+
+    uplink_bytes: int = 0
+    downlink_bytes: int = 0
+    dropped: int = 0
+    """Packets and receipts for which there was no room."""
 
 
 class StudyTraffic:

@@ -56,6 +56,8 @@ class Credentials:
                 text = file.read(MAX_CHARACTERS + 1)
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"it passes the limit of {MAX_CHARACTERS:,} characters")
+            if text.lstrip().startswith("{"):
+                raise ValueError("it is JSON, as for fewbits_lite")
             keys = tomllib.loads(text)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}; {advice}") from None

@@ -10,10 +10,9 @@ import re
 import secrets
 import socket
 import ssl
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing, suppress
-from functools import lru_cache
+from contextlib import asynccontextmanager, closing
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -25,7 +24,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from fewbits.runtime.broker import Broker
 from fewbits.runtime.grpc_settings import KEEPALIVE_SECONDS, LinkError
 from fewbits.runtime.tunnel import FRAME_BYTES
-from fewbits.runtime.usage import TCP_INFO_BYTES, Counts
+from fewbits.runtime.usage import Counts
 
 PING_SECONDS = 30.0
 _TIMEOUT_SECONDS = 30.0
@@ -50,6 +49,12 @@ class Topics(NamedTuple):
     def down(self, stream: str) -> str:
         return f"fewbits/{self.referee}/d/{stream}"
 
+    def packets(self, sender: str) -> str:
+        return f"fewbits/{self.referee}/p/{sender}"
+
+    def receipts(self, sender: str) -> str:
+        return f"fewbits/{self.referee}/a/{sender}"
+
     @property
     def restart(self) -> str:
         return f"fewbits/{self.referee}/r"
@@ -66,11 +71,15 @@ class Client(aiomqtt.Client):
     """The most of a message that the broker takes in one packet."""
     _aliases = 0
     _aliased: Properties | None = None
-    _hear: Hear | None = None
     _opened = _closed = False
 
+    @cached_property
+    def _listeners(self) -> dict[str, Hear]:
+        return {}
+
     async def listen(self, hear: Hear, *topics: str) -> None:
-        self._hear = hear
+        """Each kind of topic in `Topics` may have its own listener."""
+        self._listeners.update({_kind(topic): hear for topic in topics})
         # Neither end retains anything, so a retained packet is a stranger's, and would come back on every connection.
         options = SubscribeOptions(retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
         subscribing = asyncio.ensure_future(self.subscribe([(topic, options) for topic in topics]))
@@ -81,7 +90,7 @@ class Client(aiomqtt.Client):
             _mark_seen(subscribing)
         for granted in subscribing.result():
             if getattr(granted, "is_failure", False):
-                raise _ForbiddenError(f"does not let this user subscribe to {topics[0].rpartition('/')[0]}/+")
+                raise ForbiddenError(f"does not let this user subscribe to {topics[0].rpartition('/')[0]}/+")
 
     async def watch(self) -> None:
         """Fail when the connection does."""
@@ -105,10 +114,7 @@ class Client(aiomqtt.Client):
 
     def counts(self) -> Counts | None:
         own = self._client.socket()
-        if sys.platform == "linux" and isinstance(own, socket.socket):
-            with suppress(OSError):
-                return Counts.from_tcp_info(own.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO_BYTES), True)
-        return None
+        return Counts.of_socket(own, at_device=True) if isinstance(own, socket.socket) else None
 
     def close(self) -> None:
         """aiomqtt leaves the socket open unless the connection both began and ended well."""
@@ -147,8 +153,9 @@ class Client(aiomqtt.Client):
         super()._on_disconnect(client, userdata, flags, reason_code, properties)
 
     def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
-        if self._hear:
-            self._hear(message.topic, message.payload)
+        topic = message.topic
+        if hear := self._listeners.get(_kind(topic)):
+            hear(topic, message.payload)
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
         """aiomqtt would watch the descriptor later, when it may be closed, or be another connection's."""
@@ -164,7 +171,7 @@ class Client(aiomqtt.Client):
         return None
 
 
-class _ForbiddenError(aiomqtt.MqttError):
+class ForbiddenError(aiomqtt.MqttError):
     pass
 
 
@@ -194,6 +201,10 @@ async def connected(broker: Broker) -> AsyncIterator[Client]:
         raise LinkError(f"the broker {broker} {_trouble(broker, error, reached)}") from None
 
 
+def _kind(topic: str) -> str:
+    return "".join(topic.split("/")[2:3])
+
+
 def _mark_seen(future: "asyncio.Future[Any]") -> None:
     """Otherwise asyncio would log its failure as one that nobody saw."""
     if future.done() and not future.cancelled():
@@ -207,7 +218,7 @@ def _trouble(broker: Broker, error: Exception, reached: bool) -> str:
         return "refused the user name or password" if broker.parts.username else advice
     if code == _WRONG_VERSION:
         return "does not speak MQTT 5"
-    if isinstance(error, _ForbiddenError):
+    if isinstance(error, ForbiddenError):
         return str(error)
     if untrusted := re.search("certificate verify failed: ([^(]*[^(. ])", str(error)):
         return f"has an untrusted certificate: {untrusted[1]}; check its name, and give its authority with --broker-ca"

@@ -1,7 +1,10 @@
 """A connection's kernel counters, and their split by study into set-up and rounds."""
 
+import socket
 import struct
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 _TCP_INFO = struct.Struct("=128xQIII52xQQ")
@@ -21,6 +24,13 @@ class Counts(NamedTuple):
         received, segments_out, segments_in, unsent, sent, resent = _TCP_INFO.unpack_from(info)
         sent += unsent - resent
         return cls(*((sent, received) if at_device else (received, sent)), segments_in + segments_out)
+
+    @classmethod
+    def of_socket(cls, own: socket.socket, at_device: bool) -> Self | None:
+        if sys.platform == "linux":
+            with suppress(OSError):
+                return cls.from_tcp_info(own.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO_BYTES), at_device)
+        return None
 
     def plus(self, other: "Counts") -> "Counts":
         return Counts(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))

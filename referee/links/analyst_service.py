@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -18,13 +19,16 @@ from fewbits.referee.export import export_lines
 from fewbits.referee.links.auth import Call
 from fewbits.referee.referee import Referee
 from fewbits.referee.survey_store import StoredPeriod, SurveyRecord
+from fewbits.runtime.carriers import MAX_PROVISIONED, Carriers
 from fewbits.runtime.grpc_settings import MAX_COLUMN_CHARACTERS, MAX_STUDY_BYTES, in_chunks
 
 _PERIODS_AT_ONCE = 32
+_DEVICES_AT_ONCE = 1024
 
 
 class AnalystService(AnalystServicer):
-    def __init__(self, referee: Referee) -> None:
+    def __init__(self, referee: Referee, carriers: Carriers) -> None:
+        self._carriers = carriers
         self._referee, self._surveys, self._database = referee, referee.surveys, referee.database
 
     async def Open(self, chunks: AsyncIterator[wire.Chunk], call: Call) -> wire.Status:
@@ -96,6 +100,23 @@ class AnalystService(AnalystServicer):
 
     async def IssueInvite(self, request: wire.InviteRequest, call: Call) -> wire.Invite:
         return await self._database.transact(lambda db: admission.issue_invite(db, request.devices))
+
+    async def GetCarriers(self, _: wire.Nothing, call: Call) -> wire.Carriers:
+        return wire.Carriers(**asdict(self._carriers))
+
+    async def Provision(self, request: wire.ProvisionRequest, call: Call) -> AsyncIterator[wire.Provisioned]:
+        if not 1 <= request.devices <= MAX_PROVISIONED:
+            raise InputError(f"one call provisions 1 to {MAX_PROVISIONED:,} devices, not {request.devices:,}")
+        batch = await self._referee.packets.provision(request.devices, request.invite or None)
+        sent: dict[str, int] = {}
+        for start in range(0, len(batch.numbers), _DEVICES_AT_ONCE):
+            page, known = wire.Provisioned(invite=batch.invite), len(sent)
+            for number in batch.numbers[start : start + _DEVICES_AT_ONCE]:
+                cards = [sent.setdefault(card, len(sent)) for card in batch.cards(number)]
+                page.devices.add(number=number, key=batch.key(number), cards=cards)
+            for card in list(sent)[known:]:  # Together they might pass the limit of a message.
+                yield wire.Provisioned(invite=batch.invite, cards=[card])
+            yield page
 
     async def ListInvites(self, _: wire.Nothing, call: Call) -> AsyncIterator[wire.Invite]:
         for invite in await self._database.transact(admission.invites):

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from fewbits.proto import fewbits_pb2 as wire
 from fewbits.protocols.base.errors import MalformedError
 from fewbits.referee import admission
+from fewbits.referee.links.mqtt_packets import taking_packets
 from fewbits.referee.referee import Referee
 from fewbits.referee.session import ReplacedError, Session
 from fewbits.runtime import mqtt
@@ -71,7 +72,7 @@ class _Bridge:
         waits = backoff()
         while True:
             try:
-                async with mqtt.connected(self._broker) as client:
+                async with mqtt.connected(self._broker) as client, taking_packets(self._referee, client, self._topics):
                     await client.listen(partial(self._hear, client), self._topics.up("+"))
                     client.post(self._topics.restart)
                     log.info("connected to the broker %s", self._broker)
