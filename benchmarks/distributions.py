@@ -129,6 +129,12 @@ def coverage(rng: Rng) -> Iterator[Row]:
             results = (run_seeded(study, law.rvs(size=users, random_state=rng), rng) for _ in range(COVERAGE_RUNS))
             shares.append(fmean(holds(result, law) for result in results))
         yield Row(f"coverage of {what}, {name}", fmean(shares), least=0.95, note=f"at worst {min(shares):.2f}")
+    for q, (epsilon, users) in product((0.5, 0.99), ((0.25, 50), (1.0, 400), (1.0, 5000))):
+        # Above the quantile the CDF is nearly q, so the later rounds have only noise to follow.
+        study = fewbits.Study(task="quantile", q=q, range=(0, 100), epsilon=epsilon, protocol="search")
+        results = (run_seeded(study, np.where(rng.random(users) < q + 0.001, 1, 99), rng) for _ in range(150))
+        share = fmean(_between(result.low, 1, result.high) for result in results)
+        yield Row(f"coverage of a search on a flat CDF, q = {q}, {users:,} users", share, least=0.93)
 
 
 def _between(low: Any, truth: Any, high: Any) -> bool:
