@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @takes_study
 def audit(study: "fewbits.Study | None" = None, as_json: JsonFlag = False) -> None:
-    """Measure the privacy of the device's code, on worst-case values. Exit 1 on a violation.
+    """Measure the privacy of the device's code and of fewbits_lite, on worst-case values. Exit 1 on a violation.
 
     It measures what the symbols reveal, and checks that all else that a device sends is the same for
     readable, unreadable, absent and withdrawn values. It needs no data. With no study, it audits each private protocol.
@@ -31,14 +31,20 @@ def audit(study: "fewbits.Study | None" = None, as_json: JsonFlag = False) -> No
         print_json(found.to_dict())
     else:
         print_rows([_row(check) for check in found.checks])
-        print_text(_taking_part(found.taking_part))
+        print_text(_taking_part(found.taking_part, "a device and a gateway"))
+        if found.lite_checks:
+            print_text("\nfewbits_lite, against the epsilon that it charges itself:\n")
+            print_rows([_row(check) for check in found.lite_checks])
+            print_text(_taking_part(found.lite_taking_part, "fewbits_lite"))
+        else:
+            print_text("\nNo card can carry this study, so fewbits_lite never answers it.")
         verdict = "VIOLATION: a device reveals more than it declares" if found.violation else "No violation found"
         print_text(f"\n{verdict}. Honest code fails at most one audit in {1 / found.false_alarm:,.0f}.")
     if found.violation:
         raise typer.Exit(1)
 
 
-def _taking_part(comparisons: "tuple[Comparison, ...]") -> str:
+def _taking_part(comparisons: "tuple[Comparison, ...]", parties: str) -> str:
     differences = [
         f"\n  {comparison.task} by {comparison.protocol}, {comparison.party}, {history}: {difference}"
         for comparison in comparisons
@@ -47,7 +53,7 @@ def _taking_part(comparisons: "tuple[Comparison, ...]") -> str:
     if differences:
         return "\nTaking part reveals something of the value:" + "".join(differences)
     return (
-        "\nTaking part: apart from the symbols, a device and a gateway sent the same bytes, and paid the same, "
+        f"\nTaking part: apart from the symbols, {parties} sent the same bytes, and paid the same, "
         "with readable, unreadable, absent and withdrawn values."
     )
 

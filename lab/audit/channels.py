@@ -68,10 +68,10 @@ def check_channels(
 ) -> list[Check]:
     """The rounds share the messages, and the chance of a false alarm."""
     shares = messages // len(rounds), false_alarm / len(rounds)
-    return [_check(protocol, _Copies(prompt, space, rng), *shares) for protocol, space, prompt in rounds]
+    return [check_copies(protocol, Copies(prompt, space, rng), *shares) for protocol, space, prompt in rounds]
 
 
-class _Copies:
+class Copies:
     """As many copies of one device as are wanted, which have all heard one serialised prompt."""
 
     def __init__(self, issued: Prompt, space: Space, rng: np.random.Generator) -> None:
@@ -81,6 +81,11 @@ class _Copies:
         self.sizes_differ = False
         self._space = space
         self._sizes: dict[int, int] = {}
+
+    @property
+    def charge(self) -> int | None:
+        """The loss that the device works out for itself."""
+        return self.prompt.channel.loss
 
     def counts(self, value: Value, slot: Array, copies: int) -> Array:
         """How often each symbol was sent, as read back from the serialised reports."""
@@ -147,17 +152,17 @@ class _Attack(NamedTuple):
     symbols: Array
     handicap: float
 
-    def trial(self, copies: _Copies, sizes: Array) -> Array:
+    def trial(self, copies: Copies, sizes: Array) -> Array:
         """How many of so many messages from each value were among the symbols."""
         pairs = zip(self.inputs, sizes.tolist(), strict=True)
         return np.array([copies.counts(value, self.slot, size)[self.symbols].sum() for value, size in pairs], np.int64)
 
 
-def _check(protocol: Protocol, copies: _Copies, messages: int, false_alarm: float) -> Check:
+def check_copies(protocol: Protocol, copies: Copies, messages: int, false_alarm: float) -> Check:
     channel = copies.prompt.channel
-    if channel.loss is None:  # The engine holds any other channel to the study's epsilon.
+    if copies.charge is None:  # The engine holds any other channel to the study's epsilon.
         raise InputError("channel has no privacy to audit: one of its columns holds a zero beside a non-zero")
-    declared = channel.loss / UNITS
+    declared = copies.charge / UNITS
     ratio = math.exp(declared)
 
     def split(total: int) -> Array:
@@ -201,7 +206,7 @@ def _finite(value: Value) -> Value:
     return tuple("inf" if entry == math.inf else entry for entry in value) if isinstance(value, tuple) else value
 
 
-def _attacks(copies: _Copies, ratio: float, messages: int) -> Iterator[tuple[float, _Attack]]:
+def _attacks(copies: Copies, ratio: float, messages: int) -> Iterator[tuple[float, _Attack]]:
     """Candidates are chosen on one sample and scored on another, since some symbols stand out by chance."""
     slots, values = list(copies.revealing_slots()), copies.values
     each = messages // (2 * len(slots) * len(values)) + 1

@@ -39,7 +39,7 @@ class Comparison:
     task: str
     protocol: str
     party: str
-    """"device" or "gateway"."""
+    """"device", "gateway" or "fewbits_lite"."""
     messages: int
     """How many it sent with a readable value."""
     differences: dict[str, str]

@@ -18,6 +18,8 @@ from fewbits.protocols.registry import all_protocols
 from fewbits.protocols.rounds import Answer, Fresh, Round
 from fewbits.protocols.tasks.histogram.hashing import LINEAR_HASH
 
+pytestmark = pytest.mark.usefixtures("full_device_only")
+
 
 def audit(messages=3_000_000, **keys):
     return fewbits.audit(Study(**keys), messages=messages)
@@ -44,8 +46,10 @@ def test_an_honest_channel_passes_with_a_narrow_interval_round_its_epsilon(keys,
     assert found.low <= found.measured <= found.high and found.declared <= keys["epsilon"]
 
 
-def test_with_no_study_each_private_protocol_is_audited():
+def test_with_no_study_each_private_protocol_is_audited(monkeypatch):
+    monkeypatch.undo()
     found = fewbits.audit(messages=1_000_000)
+    assert {"linear-hash", "bounded", "shifted-bins", "hashed-prefixes"} < {each.protocol for each in found.lite_checks}
     private = {protocol.name for protocol in all_protocols() if "epsilon" in protocol.constraints}
     assert {check.protocol for check in found.checks} == private and not found.violation
     assert {comparison.protocol for comparison in found.taking_part} == private

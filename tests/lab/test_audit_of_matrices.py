@@ -9,6 +9,8 @@ import fewbits
 from fewbits import InputError, Study
 from fewbits.protocols.channels.matrix import Matrix
 
+pytestmark = pytest.mark.usefixtures("full_device_only")
+
 
 def needle():
     """Only two rows of 60 reach the ratio of 8."""

@@ -12,6 +12,8 @@ from fewbits.client.answering import Responder
 from fewbits.client.ledger import Ledger
 from fewbits.client.participation import Participation
 
+pytestmark = pytest.mark.usefixtures("full_device_only")
+
 MEAN = {"task": "mean", "range": (0, 10), "epsilon": 1}
 WITHOUT_A_NUMBER = {"unreadable", "absent", "withdrawn after the offer", "withdrawn since an earlier study"}
 
