@@ -42,6 +42,7 @@ def fleet(
       fewbits fleet --referee invite.toml --state staff --data staff.csv --id-column badge --budget 4 --per 28d
     """
     from fewbits.client.fleet import Fleet
+    from fewbits.client.links.packet_route import CARRIERS, PacketRoute
     from fewbits.inputs.tables.reader import read_columns
     from fewbits.runtime.credentials import Credentials
 
@@ -51,8 +52,12 @@ def fleet(
     if id_column is not None and count_column is not None:
         raise InputError("--id-column needs one row for each device, so it cannot go with --count-column")
     names = list(dict.fromkeys([*column, *filter(None, [id_column])])) if column else None
+    if options["via"] in CARRIERS:  # A wrong invite should fail before a large file is read.
+        PacketRoute.load(referee, options["via"])
+    else:
+        Credentials.load(referee)
     many = Fleet(
-        Credentials.load(referee),
+        referee,
         state,
         read_columns(
             data,

@@ -68,7 +68,9 @@ def _client_flags(
             metavar="COLUMN", default_factory=list, show_default=False, help="A column that it may send in the clear."
         ),
     ],
-    via: Annotated[str, Option(metavar="grpc|mqtt", help="How to reach the referee.")] = "grpc",
+    via: Annotated[
+        str, Option(metavar="grpc|mqtt|udp|http", help="How to reach the referee. Packets need invite.json.")
+    ] = "grpc",
     broker: BrokerUrl = None,
     broker_ca: BrokerCa = None,
     plaintext: PlainBroker = False,

@@ -26,6 +26,8 @@ from fewbits.cli.study_flags import takes_study
 class Via(StrEnum):
     GRPC = auto()
     MQTT = auto()
+    UDP = auto()
+    HTTP = auto()
     MEMORY = auto()
 
 
@@ -46,7 +48,7 @@ def run(
     connections: Annotated[int | None, Option(metavar="C", min=1, help="TCP connections in all.")] = None,
     broker: BrokerUrl = None,
     broker_ca: BrokerCa = None,
-    plaintext: Annotated[bool, Option("--plaintext", help="Use gRPC or a broker without TLS.")] = False,
+    plaintext: Annotated[bool, Option("--plaintext", help="Use gRPC, HTTP or a broker without TLS.")] = False,
     seed: Annotated[int | None, Option(metavar="S", min=0, help="Repeat exactly, with no privacy.")] = None,
     report: ReportFile = None,
     truth: Annotated[bool, Option("--truth", help="Put the true values on that page. They are not private.")] = False,

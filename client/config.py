@@ -10,8 +10,9 @@ from typing import TypeVar
 from fewbits.client.defaults import DEFAULT_BUDGET
 from fewbits.client.identity import FleetIdentity
 from fewbits.client.ledger import Ledger
+from fewbits.client.links.packet_route import CARRIERS, PacketRoute
 from fewbits.client.policy import Policy, column_set
-from fewbits.protocols.base.errors import as_path, check_type
+from fewbits.protocols.base.errors import InputError, as_path, check_among, check_type
 from fewbits.runtime.broker import Broker
 from fewbits.runtime.clock import Clock
 from fewbits.runtime.credentials import Credentials
@@ -38,6 +39,8 @@ class ClientConfig:
     """Whether to finish even if no study is open. It implies `once`."""
     clock: Clock | None = None
     """For simulations: the time of day, in place of the system's."""
+    packets: PacketRoute | None = None
+    """Set where the devices answer cards with packets."""
 
 
 @dataclass(eq=False, repr=False)  # A repr would show values, and the broker's password.
@@ -61,8 +64,14 @@ class ClientOptions:
     """Whether every `run` answers the studies that are open, and returns."""
 
     def _read_options(self) -> None:
-        self._credentials, self._state = Credentials.of(self.referee), as_path("state", self.state)
-        self._broker = self._credentials.route(self.via, self.broker, self.broker_ca, self.plaintext)
+        check_among("via", self.via, ("grpc", "mqtt", *CARRIERS))
+        self._packets = PacketRoute.load(self.referee, self.via) if self.via in CARRIERS else None
+        if self._packets and (self.broker or self.broker_ca):
+            raise InputError("a broker serves only --via mqtt")
+        self._credentials = self._packets.credentials if self._packets else Credentials.of(self.referee)
+        self._state, self._broker = as_path("state", self.state), None
+        if not self._packets:
+            self._broker = self._credentials.route(self.via, self.broker, self.broker_ca, self.plaintext)
         check_type("drain", self.drain, bool, "True or False")
         self._budget_given = self.budget is not None
         budget = DEFAULT_BUDGET if self.budget is None else self.budget
@@ -80,6 +89,5 @@ class ClientOptions:
         self, identity: FleetIdentity, policy: Policy, once: bool, drain: bool, dropout: float = 0.0
     ) -> ClientConfig:
         drain = drain or self.drain
-        return ClientConfig(
-            self._credentials, self._state, identity, policy, once or drain, dropout, None, self._broker, drain
-        )
+        who = self._credentials, self._state, identity, policy
+        return ClientConfig(*who, once or drain, dropout, broker=self._broker, drain=drain, packets=self._packets)

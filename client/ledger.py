@@ -190,6 +190,12 @@ class Ledger:
         query = "SELECT 1 FROM parts WHERE party = ? AND referee = ? AND study = ? AND refusal NOT NULL"
         return await self._database.transact(lambda db: (_enrolment(db, key), any(db.execute(query, key).fetchall())))
 
+    async def of_period(self, party: int, referee: str, duty: Duty) -> list[str]:
+        """The studies that a party has enrolled in for this period of a survey."""
+        query = "SELECT study FROM parts WHERE party = ? AND referee = ? AND survey = ? AND ends = ? AND first NOT NULL"
+        period = party, referee, duty.survey, float(duty.rota.start_of(duty.period + 1))
+        return await self._database.transact(lambda db: [study for (study,) in db.execute(query, period)])
+
     async def enrol(
         self,
         key: EnrolmentKey,

@@ -156,19 +156,15 @@ class Participation:
         require(columns == self._enrolment.columns, "it changed its column after this device had enrolled")
         self._check_public()  # The policy may have changed since.
 
-        space = await self._shared.space(offer.space, self._fetch)
+        space = await self._space()
         require(space.columns == len(offer.columns), "its columns do not match its values")
         rows = self._enrolment.numbers()
         self._unenrolled = len(self._unenrolled_among(candidates)) if offer.timed else max(0, self._devices - len(rows))
         await self._enrol(devices=len(rows), budget=self._unenrolled)
-        drawn = Drawn(
-            rows, None if offer.timed else config.identity.draw_key(self._shared.referee, offer.id, self._party)
-        )
-        with suppress(_EndedError):
-            drawn.add((await self._receive("tickets")).tickets)
-        if not drawn.count:
-            return self._log(logging.INFO, "not needed")
-        return await self._speak(self._enrolment, space, drawn)
+        return await self._speak(self._enrolment, space)
+
+    async def _space(self) -> Space:
+        return await self._shared.space(self._offer.space, self._fetch)
 
     def _candidates(self) -> Array:
         """The devices that the study is for. In a survey those are the ones on duty, and no others are counted."""
@@ -193,8 +189,15 @@ class Participation:
         self._enrolled_at = self._shared.ledger.clock()
         await self._send(wire.Up(study=self._number, enrol=wire.Enrol(**devices)))
 
-    async def _speak(self, enrolment: Enrolment, space: Space, drawn: Drawn) -> None:
+    async def _speak(self, enrolment: Enrolment, space: Space) -> None:
         """Answer prompts until every device has a receipt or is not needed, or in a blackboard study until it ends."""
+        key = self._shared.config.identity.draw_key(self._shared.referee, self._offer.id, self._party)
+        drawn = Drawn(enrolment.numbers(), None if self._offer.timed else key)
+        with suppress(_EndedError):
+            drawn.add((await self._receive("tickets")).tickets)
+        if not drawn.count:
+            self._log(logging.INFO, "not needed")
+            return
         board = self._board()
         prompts: dict[int, wire.Prompt] = {}  # These two are by the first page of the tickets that they are for.
         unsent: dict[int, AsyncIterator[tuple[wire.Report, int]]] = {}
@@ -244,8 +247,8 @@ class Participation:
     async def _responder_for(self, enrolment: Enrolment, space: Space, holding: Holding) -> Responder:
         """Values are read at the first prompt, and kept for the study."""
         granted, rows = holding
-        terms = sha256(self._offer.SerializeToString() + granted.SerializeToString()).digest()
-        roles, tickets = Roles(granted.users, granted.shuffle_key), range(granted.first, granted.first + granted.count)
+        (roles, source), tickets = self._roles(holding), range(granted.first, granted.first + granted.count)
+        terms = sha256(self._offer.SerializeToString() + source).digest()
         held = self._values(await self._read(), rows)
         self._check_public()  # The owner's program may have added a column since.
         groups = labelled_groups(held.pop()) if self._offer.public_column else None
@@ -254,6 +257,10 @@ class Participation:
             seed = study_seed(seed, duty.period, duty.question)
         asked, in_time = (enrolment, space, roles, tickets, granted.page), partial(self._in_time, granted.page)
         return Responder(self._shared, *asked, rows, values, groups, terms, seed, in_time, self._offer.timed)
+
+    def _roles(self, holding: Holding) -> tuple[Roles, bytes]:
+        """What gives each ticket its round and slot, and the bytes that this follows from."""
+        return Roles(holding.granted.users, holding.granted.shuffle_key), holding.granted.SerializeToString()
 
     def _check_public(self) -> None:
         self._shared.config.policy.check_public(self._offer.public_column, self._source.columns)

@@ -46,12 +46,16 @@ async def run_parties(
 
 
 async def _stay_joined(party: Party) -> None:
-    """Over either link: when a connection fails, make another."""
+    """Over any link: when a connection fails, make another."""
     join = grpc_link.join
     if broker := party.config.broker:
         from fewbits.client.links import mqtt_link  # A gRPC device has no use for its libraries, or their memory.
 
         join = partial(mqtt_link.join, broker=broker)
+    elif route := party.config.packets:
+        from fewbits.client.links.packet_link import PacketLink
+
+        join = PacketLink(party, route).join
     loop, waits = asyncio.get_running_loop(), backoff()
     timer: asyncio.TimerHandle
 

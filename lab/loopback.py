@@ -1,13 +1,14 @@
-"""Run a study over gRPC or MQTT on this machine: a referee here, and devices in processes of their own.
+"""Run a study over a real link on this machine: a referee here, and devices in processes of their own.
 
 These are the parts that a live study uses. The differences are that tickets are row numbers, that the
-simulated devices allow whatever the study needs, and that no round has a deadline.
+simulated devices allow whatever the study needs, and that no round has a deadline. Packet devices are provisioned, so
+the traffic is that of their packets and receipts, with none for enrolment or cards.
 """
 
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -16,13 +17,17 @@ from sqlite3 import Connection
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from fewbits.client.config import ClientConfig
 from fewbits.client.identity import FleetIdentity
+from fewbits.client.links.packet_route import CARRIERS, PacketRoute, Provision
 from fewbits.client.participation import Outcome
 from fewbits.client.policy import Policy, column_set
 from fewbits.client.worker import run_workers, workers
 from fewbits.inputs.dataset import Dataset
 from fewbits.lab.mosquitto import own_broker
+from fewbits.proto.packets import KEY_BYTES
 from fewbits.protocols.base.errors import InputError, StudyError
 from fewbits.protocols.base.limits import MAX_BUDGET
 from fewbits.protocols.result import ResultData
@@ -38,12 +43,13 @@ T = TypeVar("T")
 
 _DEVICES_PER_PROCESS = 4_000_000  # Below this, another process costs more to start than it saves.
 _PROGRESS_SECONDS = 0.1
+_LOOPBACK = "127.0.0.1:0"
 
 
 class Network(NamedTuple):
-    """With `mqtt` and no broker, the run starts its own."""
+    """Via mqtt with no broker, the run starts its own."""
 
-    mqtt: bool
+    via: str
     broker: Broker | None
     plaintext: bool
     processes: int | None
@@ -79,14 +85,30 @@ def in_own_loop(work: Coroutine[Any, Any, T]) -> T:
 @asynccontextmanager
 async def own_referee(network: Network, clock: Clock = time.time) -> AsyncIterator[tuple[Serving, Broker | None]]:
     """A referee whose state is thrown away, and the broker by which devices reach it."""
+    needs_broker = network.via == "mqtt" and not network.broker
+    ports: dict[str, Any] = {network.via: _LOOPBACK} if network.via in CARRIERS else {}
     with TemporaryDirectory(prefix="fewbits-") as state:
         async with (
-            own_broker(Path(state)) if network.mqtt and not network.broker else nullcontext(network.broker) as broker,
-            serve(state, "127.0.0.1:0", plaintext=network.plaintext, broker=broker, clock=clock) as serving,
+            own_broker(Path(state)) if needs_broker else nullcontext(network.broker) as broker,
+            serve(state, _LOOPBACK, plaintext=network.plaintext, broker=broker, clock=clock, **ports) as serving,
         ):
             if serving.broker_trouble:
                 raise StudyError(serving.broker_trouble)
             yield serving, broker
+
+
+async def provision(serving: Serving, via: str, devices: int, studies: Iterable[RunningStudy]) -> PacketRoute:
+    """Give each device a number, a key and the cards of these open studies."""
+    packets = serving.referee.packets
+    for running in studies:
+        if reason := packets.listing.why_no_card(running):
+            what = f"the question {running.offer.duty.question!r}" if running.offer.duty else "this study"
+            raise InputError(f"no card can carry {what}, because {reason}; run it via grpc, mqtt or memory")
+    batch = await packets.provision(devices)
+    numbers = batch.numbers
+    keys = np.fromiter(map(batch.key, numbers), f"V{KEY_BYTES}", devices).view(np.uint8).reshape(devices, KEY_BYTES)
+    given = Provision(np.arange(numbers.start, numbers.stop, dtype=np.uint32), keys, tuple(batch.cards(numbers[0])))
+    return PacketRoute(via, serving.carriers, provision=given)
 
 
 async def _run(
@@ -103,9 +125,12 @@ async def _run(
     async with workers(min(processes, identity.parties)) as pool, own_referee(network) as (serving, broker):
         running = await serving.referee.open(dataset.study, seeds[0], use_deadline=False)
         outcome = serving.referee.outcome(running)
-        await _enrol_in_order(serving, running, identity)
         policy = Policy(MAX_BUDGET, allow_exact=True, public=column_set(dataset.study.public_column or ()))
         config = ClientConfig(serving.invite, None, identity, policy, once=True, seed=seeds[1], broker=broker)
+        if network.via in CARRIERS:
+            config = replace(config, packets=await provision(serving, network.via, devices, [running]))
+        else:
+            await _enrol_in_order(serving, running, identity)
         fleet = asyncio.ensure_future(
             run_workers(pool, config, {name: column.narrowed() for name, column in dataset.devices.columns.items()})
         )

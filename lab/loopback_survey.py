@@ -1,4 +1,4 @@
-"""Play a survey's periods through a real referee on this machine, over gRPC or MQTT.
+"""Play a survey's periods through a real referee on this machine, over any link.
 
 The referee reads a clock that this moves on a period at a time. In each, one gateway visits with the devices that are
 active, as a daily job would. Its ledger is new for each visit, so only the rota holds its devices to the budget.
@@ -13,10 +13,11 @@ import numpy as np
 
 from fewbits.client.config import ClientConfig
 from fewbits.client.identity import FleetIdentity
+from fewbits.client.links.packet_route import CARRIERS
 from fewbits.client.policy import Policy
 from fewbits.client.worker import run_here
 from fewbits.inputs.logs import Active
-from fewbits.lab.loopback import Network, in_own_loop, own_referee
+from fewbits.lab.loopback import Network, in_own_loop, own_referee, provision
 from fewbits.protocols.base.errors import StudyError
 from fewbits.protocols.survey.history import Period
 from fewbits.protocols.survey.resolved import ResolvedSurvey
@@ -36,7 +37,7 @@ class SetClock:
 def play_on_loopback(
     survey: ResolvedSurvey, noise_seed: int | None, periods: Iterable[Active], network: Network, *, devices: int
 ) -> list[Period]:
-    """`devices` is how many there are in all. With a seed, the results are those of a play in memory."""
+    """`devices` is how many there are in all. With a seed, gRPC and MQTT give the results of a play in memory."""
     return in_own_loop(_play(survey, noise_seed, periods, network, devices))
 
 
@@ -56,6 +57,9 @@ async def _play(
         for period, active, columns in chain([first], later):
             clock.now = rota.start_of(period)
             await surveys.settle(record.number)
+            if network.via in CARRIERS and not config.packets:
+                packets = await provision(serving, network.via, devices, surveys.asking(record.number))
+                config = replace(config, packets=packets)
             if len(active):
                 present, rows = np.zeros(devices, bool), np.zeros(devices, np.intp)
                 present[active], rows[active] = True, np.arange(len(active))  # An absent device gets any row.

@@ -29,7 +29,7 @@ from fewbits.runtime.progress import Progress
 if TYPE_CHECKING:
     from fewbits.lab.report.survey.history import History
 
-LINKS = ("memory", "grpc", "mqtt")
+LINKS = ("memory", "grpc", "mqtt", "udp", "http")
 
 
 class _Options(TypedDict, total=False):
@@ -76,8 +76,10 @@ def run(
     `values` is a list, a NumPy array, or a pandas or polars column or frame; docs/data.md has the forms for vectors,
     two columns and two samples. With `via="grpc"` the devices live in `processes` processes and reach a referee on
     loopback over `connections` TCP connections. With `via="mqtt"` they reach it through `broker`, or else through a
-    mosquitto that the run starts. With a `seed` the result repeats exactly, through every `via`, and is not private.
-    Without one, noise comes from the operating system.
+    mosquitto that the run starts. With `via="udp"` or `"http"` they are provisioned, and each sends one packet.
+
+    With a `seed` the result repeats exactly, and is not private. It is the same through every `via`, except that
+    packets take other slots. Without one, noise comes from the operating system.
 
     For a `Survey`, `values` is a log: a frame whose `id_column` and `time_column` say whose row it is, and when.
     """
@@ -103,7 +105,7 @@ def run(
     if via != "memory":
         from fewbits.lab.loopback import Network, run_on_loopback  # gRPC is slow to import.
 
-        network = Network(via == "mqtt", named, plaintext, processes, connections)
+        network = Network(via, named, plaintext, processes, connections)
     if isinstance(study, Survey):
         from fewbits.lab.survey.run import run_survey  # So is pyarrow.
 
