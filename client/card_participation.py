@@ -37,8 +37,6 @@ from fewbits.protocols.spaces.space import Space
 _MARGIN_SECONDS = 10.0  # So close to the end, an answer might be paid for and not counted.
 _SEALED_AT_ONCE = 4096
 
-Deliver = Callable[[Iterator[Sealed]], Awaitable[Counter[Verdict | None]]]
-
 
 class Keyring(NamedTuple):
     """By each device's place in its party. The number 0 is for one that has not enrolled."""
@@ -48,6 +46,17 @@ class Keyring(NamedTuple):
 
     def of(self, device: int) -> tuple[int, bytes]:
         return int(self.numbers[device]), self.keys[device].tobytes()
+
+
+class Courier(NamedTuple):
+    """What a link does for a study."""
+
+    keyring: Keyring
+    enrol: Callable[[Array], Awaitable[None]]
+    """Puts those of these devices that have no number in the keyring."""
+    deliver: Callable[[Iterator[Sealed]], Awaitable[Counter[Verdict | None]]]
+    delivered: set[tuple[str, int]]
+    """The study and first page of each batch of devices whose receipts have all come."""
 
 
 class Asking(NamedTuple):
@@ -110,18 +119,14 @@ class _NumberedRoles(Roles):
 
 
 class CardParticipation(Participation):
-    def __init__(
-        self, party: Party, asking: Asking, keyring: Keyring, deliver: Deliver, delivered: set[tuple[str, int]]
-    ) -> None:
-        """`delivered` has the study and first page of each batch of devices whose receipts have all come."""
+    def __init__(self, party: Party, asking: Asking, courier: Courier) -> None:
         question, channel = asking.question, asking.question.channel
         claim = wire.Cost(bits=channel.bits, loss=channel.loss)
         offer = wire.Offer(
             id=asking.id, columns=question.columns, claim=claim, public_column=question.group, timed=True
         )
         super().__init__(party.shared, party.index, party.source, party.readings, wire.Down(offer=offer), _say_nothing)
-        self._asking, self._keyring, self._deliver, self._delivered = asking, keyring, deliver, delivered
-        self._duty = asking.duty
+        self._asking, self._courier, self._keyring, self._duty = asking, courier, courier.keyring, asking.duty
 
     def _candidates(self) -> Array:
         self._devices = len(self._asking.devices)
@@ -140,13 +145,14 @@ class CardParticipation(Participation):
         prompt = wire.Prompt(round=1, channel=encode_channel(self._asking.question.channel))
         first, page = self._rows.start, 0
         for rows in (batch.numbers() for batch in enrolment.batches):
-            if (self._offer.id, page) not in self._delivered:
+            if (self._offer.id, page) not in self._courier.delivered:
+                await self._courier.enrol(rows - self._rows.start)  # Some may have left the table since they paid.
                 self._pay_by[page] = self._asking.pay_by
                 holding = Holding(wire.Tickets(first=first, count=len(rows), page=page), rows)
                 responder = self._responders[page] = await self._responder_for(enrolment, space, holding)
                 async for report, speakers in responder.reports(prompt):
-                    self._log_rejections(await self._deliver(self._packets(responder, report, speakers)))
-                self._delivered.add((self._offer.id, page))
+                    self._log_rejections(await self._courier.deliver(self._packets(responder, report, speakers)))
+                self._courier.delivered.add((self._offer.id, page))
             first, page = first + len(rows), page + pages(range(len(rows)))
 
     def _packets(self, responder: Responder, report: wire.Report, speakers: int) -> Iterator[Sealed]:
@@ -165,14 +171,11 @@ class CardParticipation(Participation):
         codes, labels = groups.coded() if groups else (np.zeros(len(rows), np.uint8), ())
         names, context = [label_text(label) for label in labels] or [""], occasion.context
         for chunk in chunks(len(rows), _SEALED_AT_ONCE):
-            devices = rows[chunk] - self._rows.start
-            for device, symbol, code in zip(
-                *(each.tolist() for each in (devices, symbols[chunk], codes[chunk])), strict=True
-            ):
+            devices = (rows[chunk] - self._rows.start).tolist()
+            for device, symbol, code in zip(devices, symbols[chunk].tolist(), codes[chunk].tolist(), strict=True):
                 number, key = self._keyring.of(device)
-                if number:  # A device that has left the table since it answered has not enrolled again.
-                    sealer = Sealer(key)
-                    yield Sealed(sealer.seal(occasion, number, encode_body(symbol, bits, names[code])), sealer, context)
+                sealer = Sealer(key)
+                yield Sealed(sealer.seal(occasion, number, encode_body(symbol, bits, names[code])), sealer, context)
 
     def _log_rejections(self, verdicts: Counter[Verdict | None]) -> None:
         for verdict, count in verdicts.items():

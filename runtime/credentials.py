@@ -57,7 +57,7 @@ class Credentials:
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"it passes the limit of {MAX_CHARACTERS:,} characters")
             if text.lstrip().startswith("{"):
-                raise ValueError("it is JSON, as for fewbits_lite")
+                raise ValueError("it is JSON, as for fewbits_lite and --via udp or http")
             keys = tomllib.loads(text)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}; {advice}") from None

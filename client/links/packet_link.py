@@ -16,7 +16,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from fewbits.client.card_participation import Asking, CardParticipation, Keyring, askings
+from fewbits.client.card_participation import Asking, CardParticipation, Courier, Keyring, askings
 from fewbits.client.links.packet_carriers import WINDOW, Http, Sealed, UntrustedError, calling, deliver_by_udp
 from fewbits.client.links.packet_route import PacketRoute
 from fewbits.client.participation import Outcome
@@ -26,11 +26,11 @@ from fewbits.proto.packets import FIRST_NUMBER, KEY_BYTES, Verdict, password
 from fewbits.protocols.base.arrays import Array
 from fewbits.protocols.base.errors import MalformedError
 from fewbits.runtime.credentials import AuthenticationError
-from fewbits.runtime.grpc_settings import LinkError
+from fewbits.runtime.grpc_settings import LinkError, backoff
 
 _CALLS_AT_ONCE = 32
-_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR = 1.0, 4
-"""Between rounds of asking for cards, a party rests so many times as long as the last one took."""
+_PAUSE_FACTOR = 4
+"""Between rounds of asking for cards, a party rests at least so many times as long as the last one took."""
 
 log = logging.getLogger(__name__)
 _read_card = lru_cache(maxsize=16)(Card.read)
@@ -52,17 +52,17 @@ class PacketLink:
         self._calls = max(_CALLS_AT_ONCE // identity.parties, 1)
         self._listing = "", b""  # The latest list of cards, after its ETag.
         self._delivered: set[tuple[str, int]] = set()
-        self._done: dict[str, int] = {}  # For each study, how many devices had its card when it was last seen to.
+        self._done: dict[str, int] = {}  # For each study, a hash of the devices that had its card at the last look.
 
     async def join(self, party: Party) -> None:
         """Serve until the party has finished, or a carrier fails."""
-        config = party.config
+        config, waits = party.config, backoff()
         try:
             async with calling(self._route.carriers, self._calls) as http:
                 while not party.finished:
                     began, leaving = time.monotonic(), self._shared.leaving.is_set()
                     listed = await self._cards(http)
-                    pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - began))
+                    pause = max(next(waits), _PAUSE_FACTOR * (time.monotonic() - began))
                     # A study may open while devices are asking. So they ask again, until they hear nothing new.
                     news = await self._take_part(http, listed)
                     party.finished = config.drain or (config.once and not news and bool(party.outcome or leaving))
@@ -85,18 +85,19 @@ class PacketLink:
                     log.warning("%s", line)
         asked = {asking.id: asking for asking in askings(cards, self._keyring, ledger.clock())}
         await ledger.finish_ended(party.index, self._shared.referee, set(asked))
-        self._done = {study: count for study, count in self._done.items() if study in asked}
+        self._done = {study: held for study, held in self._done.items() if study in asked}
         self._delivered = {batch for batch in self._delivered if batch[0] in asked}
         if cards:
             party.record(Outcome.NOT_NEEDED, rank=-1)
         elif party.config.drain and self._shared.should_log("no study is open"):
             log.info("no study is open to this device")
-        news = [asking for asking in asked.values() if self._done.get(asking.id) != len(asking.devices)]
+        news = [asking for asking in asked.values() if self._done.get(asking.id) != hash(asking.devices.tobytes())]
+        courier = Courier(self._keyring, partial(self._enrol_all, http), partial(self._send, http), self._delivered)
         for asking in news:
             if not await self._had_another_card(asking):
-                study = CardParticipation(party, asking, self._keyring, partial(self._send, http), self._delivered)
+                study = CardParticipation(party, asking, courier)
                 party.record(await study.run(), 0 if study.is_repeat else math.inf)
-            self._done[asking.id] = len(asking.devices)
+            self._done[asking.id] = hash(asking.devices.tobytes())
         return bool(news)
 
     async def _had_another_card(self, asking: Asking) -> bool:
@@ -128,16 +129,18 @@ class PacketLink:
         listings: dict[bytes, list[int]] = defaultdict(list)
 
         async def ask(device: int) -> None:
-            if not self._keyring.numbers[device]:
-                await self._enrol(http, device)
             listings[await self._listed(http, device)].append(device)
 
+        await self._enrol_all(http, self._devices)
         await _for_each(self._devices, ask, self._calls)
         holders: dict[str, list[int]] = defaultdict(list)
         for listing, devices in listings.items():
             for text in dict.fromkeys(filter(None, listing.decode(errors="replace").split("\n"))):
                 holders[text] += devices
         return {text: np.sort(devices) for text, devices in holders.items()}
+
+    async def _enrol_all(self, http: Http, devices: Array) -> None:
+        await _for_each(devices[self._keyring.numbers[devices] == 0], partial(self._enrol, http), self._calls)
 
     async def _enrol(self, http: Http, device: int) -> None:
         config, address = self._party.config, self._party.config.credentials.address

@@ -40,7 +40,7 @@ class SweepFile(_Table):
     title: str | None = None
     seed: int = Field(0, ge=0)
     repeats: int = Field(1, ge=1)
-    via: Literal["memory", "grpc", "mqtt"] = "memory"
+    via: Literal["memory", "grpc", "mqtt", "udp", "http"] = "memory"
     loss: str | None = None
     score: str | None = None
     axis: str | None = None

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import select
+import socket
 import sys
 
 import pytest
@@ -59,6 +61,20 @@ async def test_people_who_join_a_fleet_answer_and_those_who_have_paid_do_not_aga
     assert await senders(hub, study) == list(range(30))
     second = await hub.analyst.open(roll_call(30))
     assert await joined.run(drain=True) is Outcome.REFUSED and await senders(hub, second) == []
+
+
+async def test_what_was_paid_for_is_delivered_after_a_restart_on_fewer_rows(unstarted):
+    hub = await with_ports(unstarted)
+    study, invite = await hub.analyst.open(roll_call(20)), (hub.folder / "invite.json").read_text()
+    with socket.socket(type=socket.SOCK_DGRAM) as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*deaf.getsockname())
+        (hub.folder / "invite.json").write_text(json.dumps(json.loads(invite) | {"udp": address}))
+        async with running(fleet(hub, {"id": range(20), "x": range(20)}, id_column="id", budget=ROLL_CALL).run()):
+            await until(lambda: select.select([deaf], [], [], 0)[0])
+    (hub.folder / "invite.json").write_text(invite)
+    assert await fleet(hub, {"id": range(5), "x": [19] * 5}, id_column="id").run(drain=True) is Outcome.TOOK_PART
+    assert await senders(hub, study) == list(range(20))
 
 
 async def test_only_the_devices_that_were_drawn_answer_and_pay(unstarted):
