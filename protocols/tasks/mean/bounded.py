@@ -37,14 +37,18 @@ _MOST_STRATA, _STRATUM_ANSWERS = 16, 20
 _USUAL_ANSWERS = 12  # Where strata have fewer on average, their uneven sizes cost more than they save.
 _FEWEST_ANSWERS = 3  # A stratum with fewer shows no variance or skew.
 _USUAL_SPREAD = 0.5  # Of radius. It decides only whether `auto` takes this or `ball`, whose error hardly depends on it.
-_ENOUGH_TO_SEARCH, _FINE_LEVELS = 200, 8  # With fewer users a search is mostly luck, and fine rounding does better.
+# With no sigma, rounding to so many levels beats a search among so few users, which would spend most of them searching.
+_LEVELS_AND_USERS = (8, 80), (1024, 2000)
 _Offset = TypeVar("_Offset", float, Floats)
 
 
 def send_rounded(study: Resolved, coins: Coins) -> Rounds:
+    return read(study, (yield Round(channel_for(study), accepts_stored_channel=True)))
+
+
+def channel_for(study: Resolved) -> Channel:
     packing = best_levels(study)
-    channel = packing.channel(study, rounding(study, packing, _strata(study, packing)))
-    return read(study, (yield Round(channel, accepts_stored_channel=True)))
+    return packing.channel(study, rounding(study, packing, _strata(study, packing)))
 
 
 def read(study: Resolved, messages: Messages) -> Answer:
@@ -150,7 +154,7 @@ def _share_variance(packing: Packing, size: int, offset: float) -> float:
     return offset**2 * packing.scale_variance * packing.answers / size
 
 
-def rounding_error(study: Resolved, packing: Packing, spread: float = 1) -> float:
+def rounding_error(study: Resolved, packing: Packing, spread: float = 1, sigma: float | None = None) -> float:
     """The root mean squared error on the worst data or, where sigma is known, on such a Gaussian.
 
     Vectors in a ball cannot have all their entries at the ends. They lie within this `spread` of radius of their mean.
@@ -159,8 +163,8 @@ def rounding_error(study: Resolved, packing: Packing, spread: float = 1) -> floa
     variance, reach = _worst_variance(packing, size), (study.bounds[1] - study.bounds[0]) / (2 * (high - low))
     # Values much closer together than a step split only in the strata whose cut runs through them.
     in_one_stratum = step**2 / (4 * _strata(study, packing))
-    if study.family == "gaussian" and study.sigma:
-        sigma = study.sigma / (high - low)
+    if study.family == "gaussian" and (sigma := sigma or study.sigma):
+        sigma /= high - low
         rounded = min(max(step**2 / 12, in_one_stratum), step * sigma / math.sqrt(math.pi) + in_one_stratum)
         variance = sigma**2 + rounded + _response_variance(packing.cells, packing.keep, 0.5)
         variance += _share_variance(packing, size, reach)
@@ -208,7 +212,7 @@ def _no_search_instead(study: Resolved) -> None:
     unknown_sigma = study.family == "gaussian" and study.sigma is None
     if not (unknown_sigma and study.protocol == "auto" and interactive(study.model or "sequential")):
         return
-    if study.users >= _ENOUGH_TO_SEARCH or best_levels(study).cells < _FINE_LEVELS:
+    if not any(best_levels(study).cells >= levels and study.users < users for levels, users in _LEVELS_AND_USERS):
         raise UnsuitedError("with no sigma, a search in rounds finds a Gaussian's mean far more closely")
 
 

@@ -2,6 +2,9 @@
 
 Nearest to Gaboardi, Rogers and Sheffet (2019), who also bisect for the median and then for the spread. They finish by
 clipping and adding Gaussian noise, which needs (epsilon, delta) privacy; ours finishes with signs, under pure epsilon.
+
+Where the spread proves wide and the users few, or the answers do not bear out a Gaussian, signs would say little. The
+devices that are left then round their values, as in `bounded`.
 """
 
 import math
@@ -13,7 +16,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 from fewbits.protocols.kit import Cells, Cost, Resolved, UnsuitedError, declare
 from fewbits.protocols.rounds import Asking, Coins, Fresh, Round, Rounds
 from fewbits.protocols.stats.missing import Budget
-from fewbits.protocols.tasks.mean import requires, signs
+from fewbits.protocols.tasks.mean import bounded, requires, signs
 from fewbits.protocols.tasks.mean.estimates import NEVER, Estimates, gaussian_answer
 from fewbits.protocols.tasks.mean.packing import yes_or_no
 from fewbits.protocols.tasks.mean.share import ask_enough
@@ -27,6 +30,7 @@ _MOST_HALVINGS, _EVEN_SPLITS = 44, 3
 _LEAST_SPREAD, _SPREAD_RATIO = 1 / 8, 1.4  # The spread is sought from this share of the last bracket, to this ratio.
 _CORRECTIONS = 1, 2, 2, 2  # The size of each one's groups. The first is too small to end them.
 _LAST_SHARES = 0.2, 0.8
+_INTERVAL_WIDTH = 4  # In standard errors.
 _OUTER_CUT = 3  # In sigma from the guess. No question with several cells has a cut beyond it.
 
 # Shares of the values. About a Gaussian's centre, 0.5 lie above and 0.68 within one sigma.
@@ -35,13 +39,18 @@ _WITHIN_SETTLED, _WITHIN_CLIPPED, _WITHIN_LEAST = (0.5, 0.85), (0.3, 0.95), 0.2
 
 
 def search(study: Resolved, coins: Coins) -> Rounds:
-    """Where the answers do not bear out a Gaussian, the interval is what the cuts have proved of the median."""
     poll, (group, larger) = _Poll(study), _group_sizes(study)
     centre, bracket = yield from _bisect_for_median(poll, group)
     sigma = yield from _bisect_for_sigma(poll, centre, bracket, group)
+    if _rounding_error(poll, sigma) < _refined_error(study, sigma, poll.left - _USUAL_CORRECTIONS * larger):
+        return (yield from _round_the_rest(poll, centre, sigma))
     fit = yield from _correct(poll, centre, sigma, larger)
-    if fit.is_credible(study) and (found := (yield from _refine(study, fit, poll.left))):
-        return gaussian_answer(study, found)
+    if fit.is_credible(study):
+        if found := (yield from _refine(study, fit, poll.left)):
+            return gaussian_answer(study, found)
+    elif _INTERVAL_WIDTH * _rounding_error(poll, fit.sigma) < poll.high - poll.low:
+        return (yield from _round_the_rest(poll, fit.centre, fit.sigma))
+    # All that is left is what the cuts have proved of the median.
     proved = np.array([min(max(fit.centre, poll.low), poll.high), poll.low, poll.high])
     return gaussian_answer(study, Estimates(*proved[:, None]), located=False)
 
@@ -169,6 +178,29 @@ def _refine(study: Resolved, fit: _Fit, users: int) -> Asking[Estimates | None]:
     return Estimates(middle, middle - margin, middle + margin)
 
 
+def _refined_error(study: Resolved, sigma: float, users: int) -> float:
+    """That of `_refine` around a good guess."""
+    return sigma * math.sqrt(signs.variance(signs.best_cells(Budget.of(study), 1)) / users) if users > 0 else math.inf
+
+
+def _rounding_error(poll: _Poll, sigma: float) -> float:
+    """Infinite where devices may clip many of their values, which would bias it."""
+    if not poll.left or _OUTER_CUT * sigma > poll.study.bounds[0] - poll.study.numbers.low:
+        return math.inf
+    rest = poll.study.with_users(poll.left)
+    return bounded.rounding_error(rest, bounded.best_levels(rest), sigma=sigma)
+
+
+def _round_the_rest(poll: _Poll, centre: float, sigma: float) -> Rounds:
+    """The search's centre is within about sigma of the mean. It stays the estimate if that is finer, and they agree."""
+    rest = poll.study.with_users(poll.left)
+    rounded = bounded.read(rest, (yield Round(bounded.channel_for(rest), Fresh(poll.left))))
+    estimate, low, high, stderr = np.array([rounded.estimate, rounded.low, rounded.high, rounded.stderr])[:, None]
+    if sigma < stderr and abs(centre - estimate) < high - low:
+        return gaussian_answer(rest, Estimates(estimate, low, high).holding(np.array([centre])), located=False)
+    return Estimates(estimate, low, high).answer(rest, stderr)
+
+
 def _sigmas_holding(share: float) -> float:
     return float(ndtri((1 + share) / 2))
 
@@ -196,7 +228,7 @@ def predicted_error(study: Resolved, sigma: float | None = None) -> float:
     refining = study.users - bisections * group - _USUAL_CORRECTIONS * larger
     if refining < 1:
         return width
-    fine = sigma**2 * signs.variance(signs.best_cells(Budget.of(study), 1)) / refining
+    fine = _refined_error(study, sigma, refining) ** 2
     # Small groups leave a poor guess to refine, and noise may send the first halvings the wrong way.
     clear = group * packing.worth
     astray = max(ndtr(-math.sqrt(clear / max(1 - packing.keep**2, NEVER))) - NEVER, 0)

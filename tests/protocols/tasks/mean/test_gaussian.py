@@ -86,7 +86,16 @@ def test_a_small_group_of_a_large_study_is_located():
 
 @pytest.mark.parametrize(("bits", "protocol"), [(1, "gaussian-search"), (6, "bounded")])
 def test_users_too_few_to_search_round_their_values_if_they_can_do_so_finely(bits, protocol):
-    assert trials(gaussian_study(bits=bits), 100, 10, sigma=100)[0].protocol == protocol
+    assert trials(gaussian_study(bits=bits), 60, 10, sigma=100)[0].protocol == protocol
+
+
+def test_a_search_among_few_users_spends_the_rest_on_rounding():
+    """The cuts alone prove next to nothing here. With coverage of 95%, 12 misses in 40 have a chance under 1e-6."""
+    study, rng = fewbits.Study(task="mean", family="gaussian", range=(0, 100), bits=4), np.random.default_rng(0)
+    results = [fewbits.run(study, rng.normal(40, 25, 100), seed=seed) for seed in range(40)]
+    assert results[0].protocol == "gaussian-search"
+    assert np.median([result.high - result.low for result in results]) < 20
+    assert sum(not result.low <= 40 <= result.high for result in results) < 12
 
 
 def test_dials_need_sigma():
