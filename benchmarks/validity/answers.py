@@ -194,7 +194,7 @@ def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -
 
 def _sticking_points(trial: Trial, result: Result) -> list[float]:
     """Values at which an estimate piles up, so that near them it varies less than any standard error can know."""
-    if trial.task.answer == "shares":
+    if trial.task.answer in ("shares", "top"):
         return [0, 1]
     clipped = trial.task.quantity == "mean" and result.unbiased is None
     return [0] * ("sparsity" in trial.keys) + list(trial.source.ends if clipped else ())

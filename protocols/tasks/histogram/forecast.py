@@ -66,10 +66,17 @@ class NoiseModel:
         return lean * min(_error_of_samples(error), blind) + (1 - lean) / (1 / error + 1 / blind)
 
     def on(self, shares: Floats, study: Resolved) -> float:
-        """The error on these shares, which are in falling order."""
-        size, error = len(shares), self.protocol.predict_worst(study)
-        if not error:
+        """The error on these shares, which are in falling order.
+
+        Even where a pilot is constant, n devices resolve no share finer than half of one of them. The exponential is
+        Stirling's correction to a binomial's mean deviation, which matters under a dozen devices.
+        """
+        if not (error := self.protocol.predict_worst(study)):
             return 0
+        return max(self._as_if_many(shares, study, error) * math.exp(1 / (4 * study.users)), 0.5 / study.users)
+
+    def _as_if_many(self, shares: Floats, study: Resolved, error: float) -> float:
+        size = len(shares)
         one_user = self.rates.variance(1)
         users = one_user.at(np.array(1 / size)) / (2 * math.pi * (error / size) ** 2)
         variance = one_user.times((users * (_attention(study, shares) if self.adapts else 1)) ** -0.5)

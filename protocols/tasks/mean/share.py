@@ -89,9 +89,11 @@ def ask_enough(
     """
     asked = math.ceil(wanted(worth))
     messages = yield Round(channel, Fresh(asked))
-    while (split := split_missing(messages)).keep_variance and split.heard:
-        hoped = min((max(split.keep, 0) + math.sqrt(split.keep_variance)) / packing.keep, 1)
-        worth = hoped**2 * min((len(split.messages) + 1) / (split.heard * packing.kept), 1)
+    while (split := split_missing(messages)).heard:
+        worth = split.heard / asked  # Without privacy, a device with no value stays silent.
+        if split.keep_variance:
+            hoped = min((max(split.keep, 0) + math.sqrt(split.keep_variance)) / packing.keep, 1)
+            worth *= hoped**2 * min((len(split.messages) + 1) / (split.heard * packing.kept), 1)
         if (total := math.ceil(wanted(worth))) < _WORTH_A_ROUND * asked:
             break
         more = yield Round(channel, Fresh(total - asked))

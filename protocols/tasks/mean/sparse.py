@@ -191,8 +191,11 @@ def _error_by_signs(study: Resolved) -> float:
 
 def _error_by_dials(study: Resolved) -> float:
     size, kept = len(study.columns), _kept(study)
-    variance, misread = Dials.of(study, size).squared_errors(study.users)
-    return math.sqrt(kept * _best_thresholds(size / kept - 1)[0] * variance + size * misread)
+    design = Dials.of(study, size)
+    variance, misread = design.squared_errors(study.users)
+    # An entry that the dials fail to locate is set to zero, and so is missed by all of its size.
+    missed = 0 if two_rounds.can_locate(design, study.users) else (_farthest(study) * (study.sigma or 1)) ** 2
+    return math.sqrt(kept * max(_best_thresholds(size / kept - 1)[0] * variance, missed) + size * misread)
 
 
 def _shrinkage_error(study: Resolved) -> float:
