@@ -31,11 +31,13 @@ if TYPE_CHECKING:
 
 _BOARD = sys.implementation.name == "micropython"
 if _BOARD:
+    from gc import collect  # It is called before large steps, since garbage would scatter them over a small heap.
+
     _fold, _ticks = str.lower, time.time_ns
 else:
     from unicodedata import normalize
 
-    _fold, _ticks = str.casefold, time.monotonic_ns
+    _fold, _ticks, collect = str.casefold, time.monotonic_ns, int  # type: ignore[assignment]
 
 UNITS = 10**9  # Losses are whole billionths, so that sums are exact.
 STORED, LATE, MALFORMED, NOT_ASKED, REVOKED, EARLY = range(6)
@@ -60,7 +62,10 @@ def _short_hash(text):  # type: (str) -> int
 
 
 def _count_below(numbers, bound):  # type: (Any, float) -> int
-    return sum(number < bound for number in numbers)
+    count = 0
+    for number in numbers:
+        count += number < bound
+    return count
 
 
 # Coins
@@ -134,8 +139,10 @@ def partition(size, symbols, slots, seed):  # type: (int, int, int, int) -> Enco
     _check(symbols <= size and size * slots <= 2**23 + 8, "partition")
 
     def encode(value, slot, draw):  # type: (int, int, Draw) -> int
-        coins = (coin(seed, slot * size + other) for other in range(size))
-        return _count_below(coins, coin(seed, slot * size + value)) % symbols
+        own, rank = coin(seed, slot * size + value), 0
+        for other in range(size):
+            rank += coin(seed, slot * size + other) < own
+        return rank % symbols
 
     return symbols, slots, encode
 
@@ -166,7 +173,7 @@ def shifted_bins(bins, shifts, knots, ranks):  # type: (int, int, Any, Any) -> E
         value = min(max(value, knots[0]), knots[-1])
         above = max(1, _count_below(knots, value))
         knot, rank = knots[above - 1], ranks[above - 1]
-        gap: int = rank + math.ceil((value - knot) / (knots[above] - knot) * (ranks[above] - rank)) - 1
+        gap = rank + math.ceil((value - knot) / (knots[above] - knot) * (ranks[above] - rank)) - 1  # type: int
         return (max(0, gap) + shifts - 1 - slot) // shifts
 
     return bins, shifts, encode
@@ -369,7 +376,7 @@ def _size(listed, other, labels, cuts=None):  # type: (int, bool, Any, Any) -> i
     return listed + other
 
 
-def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Encoder
+def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Any
     # `reads` names the encoders that fit the space. Those of categories and strings start with its size.
     kind, fields = _only(given, "encoder")
     _check(kind in reads.split() and size in (0, fields[0]), "encoder")
@@ -377,8 +384,7 @@ def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Encode
         fields[0] = _encoder(fields[0], "cells shifted_bins", 0, None)
     if kind == "prefix" and seed is not None:
         fields[-1] = seed
-    encoder: Encoder = globals()[kind](*fields)
-    return encoder
+    return globals()[kind](*fields)
 
 
 class Question:
@@ -387,7 +393,7 @@ class Question:
     def __init__(self, given, seed=None):  # type: (Json, Any) -> None
         self.name, self.columns, self.group, space, channel = _fields(given, "question")
         kind, space = _only(space, "space")
-        fit: Any = category
+        fit = category  # type: Any
         reads, spaces = "identity linear_hash partition blocks", [space]
         if kind == "numbers":
             low, high = space
@@ -421,7 +427,7 @@ class Question:
             for second in spaces[1:]:
                 value = value * _size(*second) + fit(_plain(values[1]), *second)
             if value is None and not threshold:
-                return symbols
+                return int(symbols)
             own = (missing if value is None else encode)(value, slot, draw)
         except Exception:
             own = 0  # A card that failed on some values alone would reveal them.
@@ -436,7 +442,7 @@ class Question:
 class Card:
     # It raises ValueError for anything but a sound card. A study has `every` 0, and only period 0.
 
-    def __init__(self, text):  # type: (str) -> None
+    def __init__(self, text):  # type: (str | bytes) -> None
         _check(len(text) <= 2**18, "its length")
         given, self.digest = json.loads(text), _hash(text)
         kind = "survey" if type(given) is dict and "survey" in given else "study"
@@ -450,7 +456,7 @@ class Card:
 
     def periods_to_turn(self, period, number):  # type: (int, int) -> int
         key, turns, cycle, _ = self._rota
-        progress: int = (period + coin(coin(key, 0), number)) * turns % cycle
+        progress = (period + coin(coin(key, 0), number)) * turns % cycle  # type: int
         return 0 if progress < turns else -((progress - cycle) // turns)
 
     def asked(self, period, number):  # type: (int, int) -> Any
@@ -467,37 +473,39 @@ class Card:
 # Sealing. A *context* is a card's digest and the period. No state enters a nonce, so no restore can repeat one.
 
 
-_S_BOX = bytes.fromhex(
-    "637c777bf26b6fc53001672bfed7ab76ca82c97dfa5947f0add4a2af9ca472c0b7fd9326363ff7cc34a5e5f171d8311504c723c3"
-    "1896059a071280e2eb27b27509832c1a1b6e5aa0523bd6b329e32f8453d100ed20fcb15b6acbbe394a4c58cfd0efaafb434d3385"
-    "45f9027f503c9fa851a3408f929d38f5bcb6da2110fff3d2cd0c13ec5f974417c4a77e3d645d197360814fdc222a908846eeb814"
-    "de5e0bdbe0323a0a4906245cc2d3ac629195e479e7c8376d8dd54ea96c56f4ea657aae08ba78252e1ca6b4c6e8dd741f4bbd8b8a"
-    "703eb5664803f60e613557b986c11d9ee1f8981169d98e949b1e87e9ce5528df8ca1890dbfe6426841992d0fb054bb16"
-)
-
-
 def _xor(one, two):  # type: (Any, Any) -> bytes
-    return bytes(one[place] ^ two[place] for place in range(len(one)))
+    mixed = bytearray(one)
+    for place in range(len(one)):
+        mixed[place] ^= two[place]
+    return bytes(mixed)
 
 
-def own_aes(key, block):  # type: (Any, Any) -> bytes
-    # The forward block function of AES-128 (FIPS 197), which CPython lacks. It does not take constant time.
-    key = bytearray(key)
-    for constant in b"\x01\x02\x04\x08\x10\x20\x40\x80\x1b\x36":
-        state, block = [_S_BOX[block[place % 16] ^ key[place % 16]] for place in range(0, 80, 5)], []
-        key[0] ^= constant
-        for place in range(16):
-            key[place] ^= key[place - 4] if place > 3 else _S_BOX[key[12 + (place + 1) % 4]]
-            a, b, c, d = (state[place & 12 :][:4] * 2)[place % 4 :][:4]
-            block.append(a if constant == 0x36 else 2 * (a ^ b) ^ 0x11B * ((a ^ b) >> 7) ^ b ^ c ^ d)
-    return _xor(block, key)
+try:
+    from cryptolib import aes  # type: ignore[import-not-found]
 
+    def _aes(key, block):  # type: (Any, Any) -> Any
+        return aes(key, 1).encrypt(block)
 
-def _aes(key, block):  # type: (bytes, bytes) -> Any
-    try:
-        return __import__("cryptolib").aes(key, 1).encrypt(block) if _BOARD else own_aes(key, block)
-    except ImportError:
-        return own_aes(key, block)
+except ImportError:  # CPython has no AES, and nor have some boards.
+    _S_BOX = bytes.fromhex(
+        "637c777bf26b6fc53001672bfed7ab76ca82c97dfa5947f0add4a2af9ca472c0b7fd9326363ff7cc34a5e5f171d8311504c723c3"
+        "1896059a071280e2eb27b27509832c1a1b6e5aa0523bd6b329e32f8453d100ed20fcb15b6acbbe394a4c58cfd0efaafb434d3385"
+        "45f9027f503c9fa851a3408f929d38f5bcb6da2110fff3d2cd0c13ec5f974417c4a77e3d645d197360814fdc222a908846eeb814"
+        "de5e0bdbe0323a0a4906245cc2d3ac629195e479e7c8376d8dd54ea96c56f4ea657aae08ba78252e1ca6b4c6e8dd741f4bbd8b8a"
+        "703eb5664803f60e613557b986c11d9ee1f8981169d98e949b1e87e9ce5528df8ca1890dbfe6426841992d0fb054bb16"
+    )
+
+    def _aes(key, block):  # type: (Any, Any) -> Any
+        # The forward block function of AES-128 (FIPS 197). It does not take constant time.
+        key = bytearray(key)
+        for constant in b"\x01\x02\x04\x08\x10\x20\x40\x80\x1b\x36":
+            state, block = [_S_BOX[block[place % 16] ^ key[place % 16]] for place in range(0, 80, 5)], []
+            key[0] ^= constant
+            for place in range(16):
+                key[place] ^= key[place - 4] if place > 3 else _S_BOX[key[12 + (place + 1) % 4]]
+                a, b, c, d = (state[place & 12 :][:4] * 2)[place % 4 :][:4]
+                block.append(a if constant == 0x36 else 2 * (a ^ b) ^ 0x11B * ((a ^ b) >> 7) ^ b ^ c ^ d)
+        return _xor(block, key)
 
 
 def ccm(key, nonce, message, associated):  # type: (bytes, bytes, bytes, bytes) -> bytes
@@ -575,10 +583,11 @@ def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
     # `state` has the budget and each charge, as [date, loss]. `home` is its part for one device of one referee. There
     # `answered` has [mark, end of period] for each study and survey, and `waiting` [packet, context, mark, expiry].
     while True:
+        collect()
         version = _newest(folder)
         path = "%s/ledger-%d" % (folder, version + 1)
         draft = "%s.%d" % (path, private_draw(64))
-        state: Json = {"format": 1, "budget": 8 * UNITS, "per": 0, "latest": _EARLIEST, "charges": []}
+        state = {"format": 1, "budget": 8 * UNITS, "per": 0, "latest": _EARLIEST, "charges": []}  # type: Json
         try:
             if version:
                 with open("%s/ledger-%d/state" % (folder, version), "rb") as file:
@@ -612,7 +621,7 @@ def _counts(state, date, now):  # type: (Json, Any, int) -> bool
 
 
 def _left(state, now):  # type: (Json, int) -> int
-    left: int = state["budget"]
+    left = state["budget"]  # type: int
     for date, loss in state["charges"]:
         left -= loss * _counts(state, date, now)
     return left
@@ -649,12 +658,12 @@ def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) 
     # Send to each address of the referee's until one replies: with a datagram, or with a stream to its end.
     import socket
 
-    url: Any = re.match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])
+    url = re.match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])  # type: Any
     scheme, host, _, port, _ = map(url.group, range(1, 6))
     stream, secure, found = carrier == "http", scheme == "https://", []
     kind, failure = socket.SOCK_STREAM if stream else socket.SOCK_DGRAM, OSError("cannot find " + host)
 
-    def look_up() -> None:
+    def look_up():  # type: () -> None
         try:
             found.extend(socket.getaddrinfo(host, int(port or (80, 443)[secure]), 0, kind))
         except (OSError, ValueError):
@@ -667,7 +676,7 @@ def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) 
         thread.start()
         thread.join(_wait(deadline))
     while found:
-        link: Any = None
+        link = None  # type: Any
         try:
             own, entry = _share(deadline, len(found)), found.pop(0)
             link = socket.socket(entry[0], kind)
@@ -687,6 +696,7 @@ def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) 
 
 
 def _secured(link, certificate, name):  # type: (Any, Any, str) -> Any
+    collect()
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -699,7 +709,7 @@ def _secured(link, certificate, name):  # type: (Any, Any, str) -> Any
 
 
 def _exchange(link, request, stream, deadline):  # type: (Any, bytes, bool, int) -> Any
-    reply = b""
+    reply = bytearray()  # It grows in place.
     while True:
         seconds = _wait(deadline)
         if _BOARD:  # Its socket does not block, and gives None where it would.
@@ -712,10 +722,14 @@ def _exchange(link, request, stream, deadline):  # type: (Any, bytes, bool, int)
         elif request:
             request = request[done:]
         else:
-            reply += done
-            _check(len(reply) < 2**22, "the reply")
-            if not (done and stream):
-                return reply
+            collect()
+            reply.extend(done)
+            start = reply.find(b"\r\n\r\n") + 4
+            length = re.search(b"\ncontent-length: *([0-9]+)", bytes(reply[:start]).lower())
+            ended = not done or (start > 3 and reply[9:12] == b"304")  # A board may miss the end of a TLS stream.
+            if not stream or (len(reply) - start >= int(length.group(1)) if length else ended):
+                return bytes(reply)
+            _check(done and len(reply) < 2**22, "the reply")
 
 
 def _http(config, call, headers, body, deadline):  # type: (Json, str, str, bytes, int) -> Any
@@ -725,20 +739,18 @@ def _http(config, call, headers, body, deadline):  # type: (Json, str, str, byte
     head %= "POST" if body else "GET", path, host, len(body), headers
     reply, _, body = _talk(config, "http", head.encode() + body, deadline).partition(b"\r\n\r\n")
     _check(re.match(rb"HTTP/1.. \d\d\d", reply), "the reply")
-    status, length = int(reply[9:12]), re.search(rb"\ncontent-length: *(\d+)", reply.lower())
-    if status == 304:
-        return None
-    if status != 200:
+    status = int(reply[9:12])
+    if status not in (200, 304):
         raise OSError(status, "the referee says " + repr(body[:200].strip())[1:])
-    _check(not length or int(length.group(1)) == len(body), "the reply")
-    return body
+    return body if status == 200 else None
 
 
 # The device
 
 
 def _names(given):  # type: (Any) -> Json
-    return {_name_key(name): name for name in ([given] if isinstance(given, str) else given)}
+    names = [given] if isinstance(given, str) else list(given)
+    return dict(zip(map(_name_key, names), names))
 
 
 def _identity(given):  # type: (Any) -> Json
@@ -761,18 +773,19 @@ class Device:
 
     def __init__(
         self,
-        file: object,
-        state: object,
-        budget: "Any" = None,
-        per: "Any" = None,
+        file,  # type: str | os.PathLike[str]
+        state,  # type: str | os.PathLike[str]
+        budget=None,  # type: float | None
+        per=None,  # type: str | None
         *,
-        columns: "Any" = None,
-        public: "Any" = (),
-        allow_exact: bool = False,
-        max_bits: int = 64,
-        via: "Any" = None,
-        clock: "Any" = None,
-    ) -> None:
+        columns=None,  # type: str | list[str] | None
+        public=(),  # type: str | list[str] | tuple[str, ...]
+        allow_exact=False,  # type: bool
+        max_bits=64,  # type: int
+        via=None,  # type: str | None
+        clock=None,  # type: Callable[[], float] | None
+    ):  # type: (...) -> None
+        collect()
         _check(budget is None or (type(budget) in (int, float) and 0 <= budget <= UNITS), "budget")
         span = re.match(r" *([1-9]\d*) ?([smhd]) *$", str(per))
         _check(span or per is None, "per, as in 90s, 15m, 6h or 28d,")
@@ -794,16 +807,17 @@ class Device:
             token = config.get("token")
             own = {} if token else _identity(config)
             name = _hash(_field(config, "referee:s") + own.get("key", ""))[:8].hex()
-            carriers = [each for each in ("udp", "http") if config.get(each) and via in (None, each)]
+            carriers = list(filter(config.get, [via] if via else ["udp", "http"]))
             _check(not token or config.get("http"), "http, by which an invite enrols,")
-            _check(carriers or not via, "via")
-        except ValueError as error:
+            _check(not via or (carriers and via in ("udp", "http")), "via")
+            cards = "\n".join(config.pop("cards", []) + [""])
+        except (TypeError, ValueError) as error:
             raise ValueError("cannot use %s as a device's JSON file or invite: %s" % (file, error)) from None
         self._config, self._token, self._carriers, self._clock = config, token, carriers, clock
-        self._edit: Any = lambda: ledger(folder, name)
-        self._cache, self._invite = folder + "/cards-" + name, _short_hash(token or name)
-        self._values: Json = {}
-        self.refusals: Any = []
+        self._edit = lambda: ledger(folder, name)  # type: Any
+        self._cache, self._invite = "%s/cards-%d" % (folder, _short_hash(name + cards)), _short_hash(token or name)
+        self._values = {}  # type: Json
+        self.refusals = []  # type: Any
         self.error = ""
         for terms, home in ledger(folder, name):
             home.update(own)
@@ -811,14 +825,17 @@ class Device:
                 terms["budget"], terms["per"] = int(budget) * UNITS + int(budget % 1 * UNITS + 0.001), 0
             if span:
                 terms["per"] = int(span.group(1)) * (1, 60, 3600, 86400)["smhd".find(span.group(2))]
+        if self._card_lines() is None:
+            self._hold(cards.encode())
 
-    def record(_self, *tables: "Json", **values: object) -> None:  # A column may be called "self".
+    def record(_self, *tables, **values):  # type: (*Json, **object) -> None
         """Keep the newest values, in memory. None withdraws one."""
+        # A column may be called "self".
         for table in tables + (values,):
             if isinstance(table, dict):
                 _self._values.update(table)
 
-    def flush(self, timeout: float = 2) -> bool:
+    def flush(self, timeout=2):  # type: (float) -> bool
         """Fetch the cards, answer what is due, and send. True once all is acknowledged."""
         deadline, pause, carriers, self.error = _ticks() + int(min(timeout, 1e6) * 1e9), UNITS // 4, self._carriers, ""
         parts = 1 + ("udp" in carriers)  # UDP may work where HTTP does not, so it is left half the time.
@@ -840,11 +857,11 @@ class Device:
         except OSError as error:
             self.error = str(error)
             return False
-        if waiting and not self.error:
-            self.error = "no receipt has come"
+        if waiting:
+            self.error = self.error or "no receipt has come"
         return not waiting and bool(fresh or not self._token)
 
-    def packets(self) -> "Any":
+    def packets(self):  # type: () -> list[bytes]
         """Answer what is due, with no network. It gives the list of unacknowledged packets."""
         now = self._now()
         for state, home in self._edit():
@@ -860,6 +877,7 @@ class Device:
                 if period >= card.first and card.mark not in begun:
                     begun.add(card.mark)
                     self._answer(state, home, card, period, now)
+                del card  # A board may have no room for two.
             for entry in waiting:
                 if entry[2] not in held:
                     entry[3] = -1  # Its card has gone, so this is its last try.
@@ -868,7 +886,7 @@ class Device:
                     home["answered"].remove(entry)
         return self._waiting()
 
-    def acknowledge(self, receipt: bytes) -> "Any":
+    def acknowledge(self, receipt):  # type: (bytes) -> int | None
         """Take a receipt. It gives the verdict, or None if it is for no waiting packet."""
         verdict, unhex = None, bytes.fromhex
         for _, home in self._edit():
@@ -882,12 +900,12 @@ class Device:
         return verdict
 
     @property
-    def left(self) -> float:
+    def left(self):  # type: () -> float
         """The epsilon that the device may still spend now."""
         return max(0, _left(next(self._edit())[0], int(self._now()))) / UNITS
 
     @property
-    def next_turn(self) -> "Any":
+    def next_turn(self):  # type: () -> float | None
         """The seconds until a later period gives the device a turn in a survey, or None."""
         now, number, waits = self._now(), next(self._edit())[1].get("number"), []
         for card in self._cards():
@@ -895,37 +913,40 @@ class Device:
             if every and number and now >= _EARLIEST:
                 period = max(int(now) // every + 1, card.first)
                 waits.append((period + card.periods_to_turn(period, number)) * every - now)
-        return min(waits or [None])
+            del card
+        return min(waits) if waits else None
 
-    def opt_out(self, out: bool = True) -> None:
+    def opt_out(self, out=True):  # type: (bool) -> None
         """Send nothing more from this folder, until `opt_out(False)`."""
         for state, home in self._edit():
             state["out"] = bool(out)
             home["waiting"] *= not out
 
-    def _now(self) -> "Any":
+    def _now(self):  # type: () -> Any
         # Some boards count from 2000.
         return self._clock() if self._clock else time.time() + 946684800 * (time.gmtime(0)[0] == 2000)
 
     def _stopped(self, state, home):  # type: (Json, Json) -> Any
         return state.get("out") or home.get("revoked") == self._invite
 
-    def _waiting(self) -> "Any":
+    def _waiting(self):  # type: () -> list[bytes]
         return [bytes.fromhex(entry[0]) for entry in next(self._edit())[1]["waiting"]]
 
-    def _lines(self) -> "Any":
-        # The text of each card: as last fetched, or else as provisioned.
+    def _card_lines(self):  # type: () -> bytes | None
+        # The text of each card, as provisioned or last fetched. They stay on disk, to spare a board's memory.
         try:
             with open(self._cache, "rb") as file:
-                return file.read().decode().split("\n")[:-1]
-        except (OSError, ValueError):
-            return self._config.get("cards") or []
+                return file.read()
+        except OSError:
+            return None
 
-    def _cards(self) -> "Any":
+    def _cards(self):  # type: () -> Any
         # The last comes first, since of a survey's cards that have begun, it is the one that counts.
-        for text in reversed(self._lines()):
+        lines = (self._card_lines() or b"").split(b"\n")[:-1]
+        while lines:
             try:
-                yield Card(text)
+                collect()
+                yield Card(lines.pop())
             except Exception as error:
                 self.refusals.append("a card is refused: %s" % error)
 
@@ -933,13 +954,11 @@ class Device:
         every, mark, number, answered = card.every, card.mark, home["number"], home["answered"]
         end, last = (period + 1) * every or card.closes, dict(answered).get(mark, -1)
         # A study is answered once. A survey never goes back before the last period answered, whatever the clock says.
-        if last > period * every or (
-            end is not None and (now < _EARLIEST or 10 * (end - now) <= min(every or 100, 100))
-        ):
+        in_time = end is None or (now >= _EARLIEST and 10 * (end - now) > min(every or 100, 100))
+        asked = last <= period * every and in_time and card.asked(period, number)
+        if not asked:
             return
-        question, slot = card.asked(period, number) or (None, 0)
-        if not question:
-            return
+        question, slot = asked
         (columns, public, allow_exact, max_bits), loss, group = self._policy, question.loss, question.group
         for refused, reason in (
             (columns is not None and set(_names(question.columns)) - set(columns), "a column not in `columns`"),
@@ -952,7 +971,7 @@ class Device:
                 self.refusals.append("%r asks for %s" % (question.name, reason))
                 return
         # All is decided, and only now is a value read.
-        symbol = question.answer([self._value(name, columns) for name in question.columns], slot)
+        symbol = question.answer(list(map(self._value, question.columns, (columns, columns))), slot)
         body = question.body(symbol, group and self._value(group, public))
         context = card.digest + period.to_bytes(8, "big")
         packet = seal(bytes.fromhex(home["key"]), context, number, body)
@@ -968,7 +987,7 @@ class Device:
         place = _find(owners[_name_key(name)] if owners else name, names, _name_key)
         return self._values[names[place]] if place >= 0 else None
 
-    def _try(self, step: "Any", *arguments: object) -> bool:
+    def _try(self, step, *arguments):  # type: (Any, *object) -> bool
         try:
             step(*arguments)
         except (OSError, ValueError, MemoryError) as error:
@@ -980,39 +999,42 @@ class Device:
         # Enrol if need be, and replace the cards at hand by the referee's.
         config, token, bearer = self._config, self._token, "Authorization: Bearer %s\r\n"
         for _, home in self._edit():
-            if "key" not in home:
-                home.setdefault("credential", os.urandom(16).hex())
+            secret = home.setdefault("secret", private_draw(64) << 64 | private_draw(64))
         if "key" not in home:
-            body = ('{"credential":"%s"}' % home["credential"]).encode()
+            body = ('{"credential":"%s"}' % _hash(str(secret) + token).hex()).encode()
             found = _identity(json.loads(_http(config, "enrol", bearer % token, body, deadline) or "0"))
             for _, home in self._edit():
                 home.update(found, invite=self._invite)
-        key, held = home["key"], _hash("\n".join(self._lines() + [""]))[:8].hex()
+        key, held = home["key"], _hash(self._card_lines() or b"")[:8].hex()
         headers = bearer % "%d.%s" + 'If-None-Match: "%s"\r\n'
         try:
             headers %= home["number"], _hash(b"cards" + bytes.fromhex(key))[:16].hex(), held
             self._hold(_http(config, "cards", headers, b"", deadline))
         except OSError as error:
-            if error.errno in (401, 403):
-                self._hold(b"")
+            if error.errno not in (401, 403):
+                raise
+            self._hold(b"")
             # It enrols anew if the referee was restored from before it did, or the owner has replaced a revoked invite.
-            if not (token and again and error.errno in (401, 403 * (home["invite"] != self._invite))):
+            if not (token and again and (error.errno == 401 or home["invite"] != self._invite)):
                 raise
             for _, home in self._edit():
                 if home.get("key") == key:
-                    del home["key"], home["credential"], home["waiting"][:]
+                    del home["key"], home["waiting"][:]
             self._refresh(deadline, False)
 
     def _hold(self, lines):  # type: (Any) -> None
         if lines is not None:
-            _write(self._cache + ".new", lines)
-            getattr(os, "replace", os.rename)(self._cache + ".new", self._cache)
+            draft = "%s.%d" % (self._cache, private_draw(64))
+            _write(draft, lines)
+            getattr(os, "replace", os.rename)(draft, self._cache)
 
     def _send_by_udp(self, packet, deadline):  # type: (bytes, int) -> None
         self.acknowledge(_talk(self._config, "udp", packet, deadline))
 
     def _send_by_http(self, deadline):  # type: (int) -> None
-        body = b"".join([len(packet).to_bytes(2, "big") + packet for packet in self._waiting()])
+        body = b""
+        for packet in self._waiting():
+            body += len(packet).to_bytes(2, "big") + packet
         body = body and _http(self._config, "packets", "", body, deadline)
         while body:
             end = 2 + body[1]  # A receipt is short.

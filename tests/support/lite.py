@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 from fewbits.client.lite import fewbits_lite as lite
@@ -21,7 +22,14 @@ START = 20_850 * DAY
 
 
 def program(name):
-    return needs(shutil.which(name), f"{name} is not installed (CONTRIBUTING.md says where to get it)")
+    return needs(_working(name), f"{name} is not installed (CONTRIBUTING.md says where to get it)")
+
+
+@cache
+def _working(name):
+    """A version manager may leave a stub on PATH that runs nothing."""
+    path = shutil.which(name)
+    return path and subprocess.run([path, "--version"], capture_output=True).returncode == 0 and path
 
 
 def run_on(python, *arguments, library=SOURCE.parent):

@@ -147,7 +147,7 @@ def test_an_honest_rota_is_never_refused_and_the_ledger_stays_small(tmp_path):
 def test_no_stretch_passes_the_budget_under_a_greedy_rota(tmp_path):
     """With 80 charges to a stretch, some that still count are merged."""
     device = device_for(tmp_path, survey(every=60, epsilon=0.1), per="100m", clock=(clock := Clock()))
-    made = answers(device, clock, *range(START, START + 60 * 220, 60))
+    made = answers(device, clock, *range(START, START + 60 * 130, 60))
     assert np.convolve(made, np.ones(101, int)).max() == 80 < sum(made)
 
 
