@@ -178,7 +178,7 @@ def _refine(study: Resolved, fit: _Fit, users: int) -> Asking[Estimates | None]:
     return Estimates(middle, middle - margin, middle + margin)
 
 
-def _refined_error(study: Resolved, sigma: float, users: int) -> float:
+def _refined_error(study: Resolved, sigma: float, users: float) -> float:
     """That of `_refine` around a good guess."""
     return sigma * math.sqrt(signs.variance(signs.best_cells(Budget.of(study), 1)) / users) if users > 0 else math.inf
 
