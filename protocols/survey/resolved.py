@@ -29,7 +29,7 @@ from fewbits.protocols.survey.rota import Rota, cycle_for
 # Below about epsilon 1, halving it quarters what an answer tells and only doubles the answers.
 _LEAST_USEFUL_EPSILON = 0.5
 _CANDIDATES = 16
-_ENOUGH_TO_RANK = 1000  # With fewer answers, every predicted error is near its ceiling.
+_ENOUGH_TO_RANK = 100  # With fewer answers, every predicted error is near its ceiling.
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ _TRUST = 1.8  # The belief's step for each standard deviation by which a round f
 
 _CENTRAL_CELLS = 1 << 32
 _USUAL_USERS = 20_000
+_MANY_BINS, _STRAY_ODDS = 128, 0.1  # Past so many bins, more are added only while an answer is this seldom noise.
 _FOCUS_WIDTH = 12  # About how many standard errors of rank the cuts of a search spread over.
 # The factor on the error that a protocol pays for not knowing where to ask.
 _CUBE_ROOT_COST = 0.61  # See `make fit-quantile`.
@@ -90,6 +91,8 @@ def _best_bins(study: Resolved, *, searching: bool) -> int:
     most, study = most_bins(study, moving=searching), study if searching else study.with_users(_USUAL_USERS)
     if study.epsilon is not None:
         most = min(most, math.ceil(2 * math.exp(study.epsilon)))
+        if not searching:  # The error in rank hides what stray answers cost in a thin tail, where a rank is a long way.
+            most = min(most, max(_MANY_BINS, math.ceil(_STRAY_ODDS * math.exp(study.epsilon))))
     choices = np.unique(np.geomspace(2, most, 24).round().astype(int)).tolist()
     return int(min(choices, key=lambda bins: _error(study, bins, searching=searching, cost=_INTERVAL_COST)))
 
