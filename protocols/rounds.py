@@ -109,7 +109,7 @@ class Answer:
     tallies: tuple[Mapping[str, Any], ...] | None = None
     """For `pool`: each round's counts, as plain lists and numbers, where the answer is not linear in them."""
     detectable: float | None = None
-    """Left out, it is the protocol's prediction for the devices that were heard."""
+    """If a test leaves it out, it is the protocol's prediction for the devices that were heard."""
     skipped: int | None = None
 
 

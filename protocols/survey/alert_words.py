@@ -10,6 +10,7 @@ from fewbits.protocols.naming import are_shares, entry_label, entry_words
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
 from fewbits.protocols.survey.history import Alert, Change
+from fewbits.protocols.survey.string_alerts import Turnover
 
 
 class Moved(NamedTuple):
@@ -33,6 +34,23 @@ def alert_of(question: str, start: str, latest: ResultData, moved: Sequence[Move
     text = f"over the last {window} periods, " * (window > 1) + "; ".join(clauses)
     more = f" {counted(untold, 'other figure')} moved too." * bool(untold)
     return Alert(question, start, f"{text[0].upper()}{text[1:]}.{more}", tuple(changes))
+
+
+def turnover_alert(question: str, start: str, strings: Sequence[Turnover], beside: Alert | None) -> Alert:
+    """It leads with the strings, and then tells what any other alert on the question had to."""
+    sentences, changes = [], []
+    for label, appeared, share, stderr, ceiling, _ in strings:
+        listed, unlisted = f"about {_percent(share)}", f"under {_percent(ceiling)}"
+        before, after = (unlisted, listed) if appeared else (listed, unlisted)
+        sentences.append(f"'{label}' {'appeared' if appeared else 'vanished'}: its share was {before}, and is {after}.")
+        changes.append(Change(None, label, *((ceiling, share) if appeared else (share, ceiling)), stderr))
+    if beside:
+        sentences, changes = [*sentences, beside.text], [*changes, *beside.changes]
+    return Alert(question, start, " ".join(sentences), tuple(changes))
+
+
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def _watched_as_shares(result: ResultData) -> bool:

@@ -7,6 +7,8 @@ over those before. Only the past is used, so an alert never changes later.
 - Averages are weighted by devices. Weights from the standard errors would favour results that were low by luck.
 - A rare category's count is skewed, and its variance grows with it. So the score is the root of a deviance, as for
   Poisson counts, whose tail is close to normal. No side's variance is taken to be less than the common one.
+- A share that is too small to show a fall is tested only for a rise, which then has the level of both sides.
+- Heavy hitters are compared where they were found. string_alerts.py watches for those that appear or vanish.
 - A density is watched by its CDF and that one's band. Its heights are smoothed, by more where answers are few.
 - A number that always swings, as between weekdays and weekends, must swing by more than is usual for it.
 - After an alert, the question is compared only with results from that period on, so one change makes one alert.
@@ -25,16 +27,18 @@ from fewbits.protocols.base.arrays import Flags, Floats
 from fewbits.protocols.naming import are_shares, by_group, entry_label
 from fewbits.protocols.registry import find_task
 from fewbits.protocols.result import ResultData
-from fewbits.protocols.survey.alert_words import Moved, alert_of
+from fewbits.protocols.survey.alert_words import Moved, alert_of, turnover_alert
 from fewbits.protocols.survey.history import Alert, Period, definition
+from fewbits.protocols.survey.string_alerts import turnover
 
 MEMORY = 40
 """The latest periods that bear on an alert."""
 WINDOWS = (1, 2, 4, 8)
-_WINDOW_SHARES = (0.2, 0.5, 0.15, 0.15)  # Of the level. The promise of power is for two periods.
+_WINDOW_SHARES = (0.15, 0.65, 0.1, 0.1)  # Of the level. The promise of power is for two periods.
 _FALSE_ALERTS = 0.04  # Under the 5% that is promised, since so far out the tails are only roughly normal.
 _MOST_TOLD = 3
 _TINY = 1e-4
+_NO_ALERT = 3.5  # Standard errors. Every threshold that matters is above this.
 _SPIKE = 2  # One spike makes two large steps, and is not yet usual.
 
 
@@ -104,9 +108,19 @@ class Watcher:
 
     def _examine(self, question: str, level: float) -> Alert | None:
         past, since = self._past(question), self._alerted.get(question, "")
+        if find_task(past[-1].readings[None].result.task).answer != "top":
+            return self._shift(question, level)
+        alert = self._shift(question, level / 2)
+        strings = turnover([asked.readings[None].result for asked in past if asked.start >= since], level / 2)
+        if strings and (alert or any(each.sure for each in strings)):
+            return turnover_alert(question, past[-1].start, strings[:_MOST_TOLD], alert)
+        return alert
+
+    def _shift(self, question: str, level: float) -> Alert | None:
+        past, since = self._past(question), self._alerted.get(question, "")
         latest = past[-1].readings
         found: dict[str | None, _Comparison] = {}
-        for group in latest:
+        for group in filter(lambda group: latest[group].tests, latest):
             own = [asked for asked in past if group in asked.readings]
             if (fresh := sum(asked.start >= since for asked in own)) > 1:
                 found[group] = _compare([asked.readings[group] for asked in own], fresh)
@@ -139,7 +153,7 @@ class Watcher:
 
 
 def _weight(readings: Mapping[str | None, _Reading]) -> float:
-    return math.sqrt(readings[None].tests * (1 if len(readings) == 1 else 2))
+    return math.sqrt(max(readings[None].tests, 1) * (1 if len(readings) == 1 else 2))
 
 
 def _readings(result: ResultData) -> Iterator[tuple[str | None, _Reading]]:
@@ -148,7 +162,7 @@ def _readings(result: ResultData) -> Iterator[tuple[str | None, _Reading]]:
         if own.cdf is not None and own.cdf_low is not None and own.cdf_high is not None:
             reach = np.maximum(own.cdf_high - own.cdf, own.cdf - own.cdf_low)
             yield group, _Reading(own, own.cdf, (reach / NormalDist().inv_cdf(own.alpha / 2)) ** 2)
-        elif values is not None and own.stderr is not None and np.size(values) and own.users:
+        elif values is not None and own.stderr is not None and own.users:
             yield group, _Reading(own, np.ravel(values).astype(float), np.ravel(own.stderr).astype(float) ** 2)
 
 
@@ -176,6 +190,10 @@ def _compare(readings: Sequence[_Reading], fresh: int) -> _Comparison:
         stderr = np.sqrt(variance * _usual_swing(values[:-1], variances[:-1], known[:-1]))
         before, after = older[1] / older[0], recent[1] / recent[0]
         scores = np.where(stderr > 0, np.abs(after - before) / stderr, 0)
+        if are_shares(readings[-1].result):
+            # The fall if all of the count had come before. It depends on the total alone, so it biases no test.
+            rare = sums[1, -1] / older[0] < _NO_ALERT * stderr
+            scores = np.where(rare, (after > before) * np.sqrt(scores**2 + 2 * math.log(2)), scores)  # Half the tail.
     return _Comparison(before, after, stderr, np.nan_to_num(scores, nan=0))
 
 

@@ -9,11 +9,12 @@ sets the width, and the referee runs the same search afterwards.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from fewbits.protocols.channels.prefix import MAX_DEGREE, Prefix
-from fewbits.protocols.kit import Array, Asking, Coins, Cost, Fresh, Resolved, Round, Rounds, declare
+from fewbits.protocols.kit import Answer, Array, Asking, Coins, Cost, Fresh, Resolved, Round, Rounds, declare
 from fewbits.protocols.tasks.heavy_hitters.oracle import Code, PrefixHits, ask_listed, ask_unlisted
 from fewbits.protocols.tasks.heavy_hitters.search import Search, effort, first_width, strings_answer
 
@@ -67,7 +68,17 @@ def in_one_round(study: Resolved, coins: Coins) -> Rounds:
     for width in range(first_width(study.length), study.length):
         search.extend(hits_at(width))
     search.shortlist()
-    return search.answer(hits_at(study.length))
+    answer = search.answer(hits_at(study.length))
+    return replace(answer, detectable=_surely_listed(study.with_users(max(len(messages), 1)), answer))
+
+
+def _surely_listed(study: Resolved, answer: Answer) -> float | None:
+    """A share at which a string would almost surely have been found, and have had a place in the list."""
+    share = _smallest_share(study, None)
+    if len(answer.labels or ()) == study.top:
+        estimates, errors = np.asarray(answer.estimate), np.asarray(answer.stderr)
+        share = max(share, float((estimates + _CLEAR * errors).min()))
+    return share if share < 1 else None
 
 
 def _widths(length: int) -> Array:

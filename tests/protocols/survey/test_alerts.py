@@ -106,3 +106,25 @@ def test_a_watcher_that_restarts_in_every_period_raises_the_same_alerts():
         raised += Watcher(28, past, [alert for alert in raised if alert.start >= past[0].start]).add(period)
     assert len(raised) > 3
     assert raised == list(alerts(results).values())
+
+
+def strings(**given):
+    return replace(shares("heavy-hitters", **given), detectable=0.05)
+
+
+def test_a_common_string_that_appears_or_vanishes_raises_one_alert():
+    found = alerts([strings()] * 4 + [strings(new=0.3)] * 6 + [strings()] * 6)
+    assert {day: alert.text for day, alert in found.items()} == {
+        4: "'new' appeared: its share was under 5%, and is about 30%.",
+        11: "'new' vanished: its share was about 30%, and is under 5%.",
+    }
+
+
+def test_a_string_that_takes_the_place_of_another_names_both():
+    (alert,) = alerts([strings(old=0.3, a=0.2)] * 5 + [strings(new=0.3, a=0.2)] * 5).values()
+    assert [change.label for change in alert.changes] == ["new", "old"]
+
+
+def test_strings_near_the_ceiling_come_and_go_and_a_common_one_is_lost_once_with_no_alert():
+    usual = [strings(a=0.4)] * 3 + [strings(a=0.4, b=0.07)] + [strings(a=0.4)] * 3
+    assert not alerts([*usual, strings(), *usual])
