@@ -39,21 +39,16 @@ class _Difference(NamedTuple):
 def compare(a: ResultData, b: ResultData, *, by_group: bool = True) -> ResultData:
     """With `by_group`, each group that both have is compared too, and has its own p-value."""
     kind = kind_of([a, b], "compare")
-    found = _compared(a, b, kind)[0]
+    found = _compared(a, b, kind)
     if not (by_group and share_groups([a, b]) and a.groups and b.groups):
         return found
-    groups = {name: _compared(group, b.groups[name], kind)[0] for name, group in a.groups.items() if name in b.groups}
+    groups = {name: _compared(group, b.groups[name], kind) for name, group in a.groups.items() if name in b.groups}
     alone = sorted(a.groups.keys() ^ b.groups.keys())
     note = f"Only one of the results has the group{'s' * (len(alone) > 1)} {', '.join(map(repr, alone)):.200}."
     return replace(found, groups=groups or None, notes=found.notes + (note,) * bool(alone))
 
 
-def entry_pvalues(a: ResultData, b: ResultData) -> Floats:
-    """For each entry of `compare(a, b)`, the p-value for no difference there. For a density they are of its CDF."""
-    return _compared(a, b, kind_of([a, b], "compare"))[1]
-
-
-def _compared(a: ResultData, b: ResultData, kind: Kind) -> tuple[ResultData, Floats]:
+def _compared(a: ResultData, b: ResultData, kind: Kind) -> ResultData:
     facts, scale, notes = replace(shared_facts([a, b]), difference=_names(a, b)), 1.0, tuple[str, ...]()
     if is_copy(a, b):
         facts, notes = replace(shared_facts([a]), difference=facts.difference), (_SAME,)
@@ -88,7 +83,7 @@ def _compared(a: ResultData, b: ResultData, kind: Kind) -> tuple[ResultData, Flo
     if a.table and b.table:
         table, of_margins = _tables(a.table, b.table, a.alpha)
         facts, pvalue = replace(facts, table=table), any_of(np.append(pvalues, of_margins))
-    return facts.with_figures(figures, pvalue=pvalue, reject=pvalue <= a.alpha), pvalues
+    return facts.with_figures(figures, pvalue=pvalue, reject=pvalue <= a.alpha)
 
 
 def _has_gaps(result: ResultData) -> bool:
