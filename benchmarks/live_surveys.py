@@ -113,11 +113,13 @@ def most_in_a_stretch(charges: list[tuple[float, int]], seconds: float) -> float
 
 
 def stored(state: Path) -> tuple[int, ...]:
-    """The bytes of the state file, those of the results and alerts in it, and how many studies it holds."""
+    """The bytes of the state file, of its results and alerts, and of every table but theirs; and its studies."""
     with closing(sqlite3.connect(state / "referee.db")) as db:
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         results = "SELECT sum(length(results) + length(alerts)) FROM periods"
-        return tuple(db.execute(query).fetchone()[0] for query in (size, results, "SELECT count(*) FROM studies"))
+        others = "SELECT sum(payload) FROM dbstat JOIN sqlite_schema USING (name) WHERE tbl_name != 'periods'"
+        queries = size, results, others, "SELECT count(*) FROM studies"
+        return tuple(db.execute(query).fetchone()[0] for query in queries)
 
 
 async def run_periods(referee: Server) -> list[Row]:
@@ -135,17 +137,19 @@ async def run_periods(referee: Server) -> list[Row]:
                 await analyst.history("app", last=1)
                 marks.append((referee.resident_kib(), referee.cpu_seconds(), *stored(referee.state)))
         connected.cancel()
-    (memory, cpu, file, results, studies), before = np.subtract(marks[1], marks[0]), marks[0][0]
+    (memory, cpu, file, results, others, studies), before = np.subtract(marks[1], marks[0]), marks[0][0]
     periods, span, held = PERIODS - SETTLED, f"from period {SETTLED} to {PERIODS:,}", f"{before / 1024:.0f} MiB"
     return [
-        # SQLite's cache fills up to 2 MiB as the file grows, and its pages may be half empty.
+        # SQLite's cache fills as the file grows, until about period 800. A page of the file holds two periods.
         Row(f"the referee's memory, {span}, as a ratio", 1 + memory / before, most=1.05, note=held),
         Row(
             "its file's growth over that of the results",
             file / results,
-            most=2,
+            most=1.5,
             note=f"{file / periods:.0f} B a period",
         ),
+        # Rows that are still kept differ a little in size from one moment to the next.
+        Row("    growth of all other tables over that of the results", others / results, most=0.01),
         Row("    further studies that it holds", studies, most=0),
         Row("its processor time for a period of two questions, in ms", 1000 * cpu / periods),
     ]

@@ -37,5 +37,5 @@ async def test_the_referee_holds_no_more_objects_after_more_periods(dated, monke
     before, first = await after(5), stored(dated.state)
     later = await after(15)
     assert not {kind for kind, count in later.items() if count > before.get(kind, 0) + 10}
-    file, results, studies = np.subtract(stored(dated.state), first)
+    file, results, _, studies = np.subtract(stored(dated.state), first)
     assert file <= 2 * results + 8192 and studies == 0
