@@ -139,12 +139,19 @@ def half_width(results: list[ResultData], place: int | None) -> float:
     return float(np.average(widths, weights=np.array([np.ravel(result.estimate) for result in results])))
 
 
+def rank_half_widths(results: list[ResultData], ordered: Array) -> Array:
+    """For each quantile, half the share of the values that its interval spans."""
+    spans = [ordered.searchsorted(result.high) - ordered.searchsorted(result.low) for result in results]
+    return np.mean(spans, axis=0) / len(ordered) / 2
+
+
 def against_the_plan(
     devices: int, stretches: int, runs: int, names: tuple[str, ...] = tuple(QUESTIONS)
 ) -> Iterator[Row]:
     """The plan's pilot is one day of other devices. Each run plays the same log with another rota and other noise."""
     asked, log = survey(devices, names), log_of(stretches * STRETCH, devices, 1)
     plan = fewbits.plan(asked, data=next(days(1, devices, 2)))
+    blind = fewbits.plan(asked)
     histories = [played(asked, log, seed) for seed in range(runs)]
     periods = [period for history in histories for period in history.periods]
     blocks = [periods[start : start + STRETCH] for start in range(0, len(periods), STRETCH)]
@@ -159,6 +166,10 @@ def against_the_plan(
         for what, margins, results in ("a period", planned.margin, each), ("pooled", planned.pooled_margin, together):
             ratios = [margin / half_width(results, None if name in SHARES else at) for at, margin in enumerate(margins)]
             yield Row(f"    margin, plan / run, {what}", max(ratios, key=lambda ratio: abs(ratio - 1)), 0.85, 1.15)
+        if name == "startup":  # Whole ratings are ties, and their ranks move in leaps.
+            ratios = blind.questions[name].rank_margin / rank_half_widths(each, np.sort(log[name]))
+            worst = ratios[np.abs(ratios - 1).argmax()]
+            yield Row("    margin in rank with no pilot, over the run's", worst, 0.85, 1.15, known_short=True)
         if QUESTIONS[name].get("task") == "quantile":  # Pooling cannot tell the true quantile from each period's.
             stretch = (log["time"] // DAY - FIRST_DAY) // STRETCH
             q = QUESTIONS[name].get("q", 0.5)

@@ -85,6 +85,8 @@ def _question(survey: ResolvedSurvey, name: str, pilot: Mapping[str, Column] | N
     margin, worst = _margin(study, trials, study.users), None
     if pilot is None and example.cdf is None and not quantile and isinstance(study.space, Categories | Numbers):
         worst = _margin(study, _trials(study, partial(_two_values, study), _POOLED), study.users, largest=True)
+    pooled = _margin(study, pools[:_POOLED], answers)
+    ranks = [_in_rank(study, each) if quantile and pilot is None else None for each in (margin, pooled)]
     return QuestionPlan(
         task=study.task,
         protocol=example.protocol,
@@ -96,7 +98,9 @@ def _question(survey: ResolvedSurvey, name: str, pilot: Mapping[str, Column] | N
         q=study.quantiles if example.q is not None else None,
         group=study.public_column,
         margin=margin,
-        pooled_margin=_margin(study, pools[:_POOLED], answers),
+        pooled_margin=pooled,
+        rank_margin=ranks[0],
+        pooled_rank_margin=ranks[1],
         worst_margin=max(worst[0], *margin) if worst and margin else None,
     )
 
@@ -120,6 +124,12 @@ def _margin(study: Resolved, results: list[ResultData], answers: float, largest:
     wanted, tried = (protocol.predict(study.with_users(users)) for users in sizes)
     scale = wanted / tried if 0 < tried < math.inf else math.sqrt(sizes[1] / sizes[0])
     return tuple((scale * np.mean(widths, axis=0)).tolist())
+
+
+def _in_rank(study: Resolved, margin: Margin) -> Margin:
+    """For values that were spread evenly over the range."""
+    low, high = study.bounds
+    return margin and tuple(each / (high - low) for each in margin)
 
 
 def _half_widths(result: ResultData, largest: bool) -> Array | None:

@@ -29,6 +29,9 @@ class QuestionPlan:
     margin: tuple[float, ...] | None
     """Half the width of an interval in one period: one for each of `q`, or else one. None if nothing would be found."""
     pooled_margin: tuple[float, ...] | None
+    rank_margin: tuple[float, ...] | None
+    pooled_rank_margin: tuple[float, ...] | None
+    """A quantile's two margins as shares of the devices, which depend far less on the values. Only without a pilot."""
     worst_margin: float | None
     """In one period, on the worst data. Only a histogram and a mean have one, and only without a pilot."""
 
@@ -85,18 +88,22 @@ class SurveyPlan(Printable):
         if any(find_task(each.task).answer == "curve" for each in questions):
             words += " A density's is for the share below any value."
         facts = [("Margins", words)]
+        if any(each.rank_margin for each in questions):
+            ranks = (
+                "In its own units, a quantile's margin can be many times smaller or larger on your values. "
+                "In rank it changes far less: 5 points put a median between the 45th and 55th percentiles."
+            )
+            facts.append(("Ranks", ranks))
         if any(each.group for each in questions):
             facts.append(("Groups", "A group with a quarter of the devices has about twice the margin."))
         return facts + [("Note", note) for note in self.notes]
 
 
 def _rows(name: str, question: QuestionPlan, worst: bool) -> list[Row]:
-    def words(margin: float | None) -> str:
+    def words(margin: float | None, share: bool = question.unit == "share") -> str:
         if margin is None:
             return "finds none"
-        return plus_or_minus() + (
-            f"{_rounded(100 * margin, 2)} pts" if question.unit == "share" else _rounded(margin, 2)
-        )
+        return plus_or_minus() + (f"{_rounded(100 * margin, 2)} pts" if share else _rounded(margin, 2))
 
     labels = [f"{name}, {quantile_words(q)}" for q in question.q] if question.q else [name]
     at_worst = [words(question.worst_margin) if question.worst_margin else ""] * worst
@@ -104,6 +111,9 @@ def _rows(name: str, question: QuestionPlan, worst: bool) -> list[Row]:
     for at, label in enumerate(labels):
         period, pooled = (words(each[at] if each else None) for each in (question.margin, question.pooled_margin))
         rows.append(Row(label, [f"{question.epsilon:.3g}", period, *at_worst, pooled]))
+        if question.rank_margin and question.pooled_rank_margin:
+            period, pooled = (words(each[at], True) for each in (question.rank_margin, question.pooled_rank_margin))
+            rows.append(Row("  in rank", ["", period, *at_worst, pooled]))
     return rows
 
 

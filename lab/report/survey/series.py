@@ -157,7 +157,10 @@ def cells(result: ResultData, table: Floats, sign: str = "±") -> list[list[str]
         if math.isnan(estimate) or math.isnan(low):
             return "" if math.isnan(estimate) else write(estimate)
         if shares:
-            return f"{write(estimate)}% {sign}{write(max(high - estimate, estimate - low))}"
+            margin = max(high - estimate, estimate - low)
+            if margin > 0 and not float(write(margin)):  # A rare share is known to more digits than the others.
+                write = f"{{:z.{-math.floor(math.log10(margin))}f}}".format
+            return f"{write(estimate)}% {sign}{write(margin)}"
         return f"{write(estimate)} ({write(low)} to {write(high)})"
 
     return [[cell(write, *figure) for write, figure in zip(writers, row, strict=True)] for row in table.tolist()]

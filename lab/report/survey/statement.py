@@ -75,7 +75,7 @@ class Statement(Printable):
             f"The survey takes at most epsilon {self.spends:g} from a device in any stretch of {per}, "
             f"within its budget of {self.budget:g}. That holds however the values change, and the device enforces its "
             "own limit. Stretches add up, so a value that never changes is less hidden as time passes"
-            + (f": a year takes at most epsilon {year:,g}." if year > self.spends else ".")
+            + (f": a year takes at most epsilon {year:,.10g}." if year > self.spends else ".")
         )
         kept = (
             f"Each device's noisy answers are deleted after {duration_words(self.keep)}, though not from a backup "

@@ -12,6 +12,7 @@ import pytest
 
 import fewbits
 from fewbits.cli.main import main
+from fewbits.lab.report.survey.series import cells
 from fewbits.lab.report.survey.statement import Statement
 from fewbits.lab.survey.play import Ledgers
 from fewbits.protocols.survey.resolved import resolve_survey
@@ -198,3 +199,9 @@ def test_a_statement_owns_up_to_a_private_column_that_is_also_a_group():
     assert "No value is sent in the clear" in str(
         Statement.of(resolve_survey(SURVEY.replace(question={"os": {"domain": 2}})))
     )
+
+
+def test_a_rare_share_beside_common_ones_is_not_shown_as_exact():
+    result = fewbits.run(fewbits.Study(domain=2, epsilon=8.0), np.arange(10) % 2)
+    table = np.array([[[0.5, 0.49, 0.51, 0], [0.5, 0.49, 0.51, 0], [0.0001, 0, 0.0003, 0]]])
+    assert cells(result, table) == [["50.0% ±1.0", "50.0% ±1.0", "0.01% ±0.02"]]
