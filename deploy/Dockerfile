@@ -17,7 +17,7 @@ COPY . .
 RUN /opt/fewbits/bin/pip install --quiet --no-deps . \
     && /opt/fewbits/bin/pip uninstall --quiet --yes pip setuptools \
     && install -m 755 deploy/start.sh /opt/fewbits/bin/start \
-    && install -m 644 deploy/mosquitto.conf deploy/survey.toml /opt/fewbits/
+    && install -m 644 deploy/mosquitto.conf deploy/survey.toml deploy/packet_device.py /opt/fewbits/
 
 FROM ${BASE}
 RUN command -v mosquitto || { apt-get update && apt-get install --yes --no-install-recommends mosquitto openssl \

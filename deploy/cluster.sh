@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Start a cluster, run one study that needs every device in it and then a survey, and remove the cluster however that ends.
+# Start a cluster, run one study that needs every connected device in it and then a survey, and remove the cluster however that ends.
 set -euo pipefail
 compose=$(dirname "$0")/compose
 devices=${DEVICES:-3}

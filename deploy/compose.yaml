@@ -45,7 +45,7 @@ services:
       # It writes the invite last, once it serves. A gRPC probe would load Python every two seconds.
       test: [CMD, bash, -c, "test -e /state/invite.toml && : </dev/tcp/127.0.0.1/7463"]
 
-  # Copies each credential to a volume of its own, so that no holder mounts the referee's.
+  # Copies each credential to a volume of its own, so that no holder mounts the referee's, and issues invite.json.
   credentials:
     <<: *container
     command: [credentials]
@@ -61,6 +61,14 @@ services:
   mqtt-device:
     <<: *party
     command: [device, --via, mqtt]
+
+  udp-device:
+    <<: *party
+    command: [packet-device, udp]
+
+  http-device:
+    <<: *party
+    command: [packet-device, http]
 
   grpc-fleet:
     <<: *party

@@ -44,25 +44,32 @@ referee)
     FEWBITS_BROKER=$(cat /login/referee-url)
     FEWBITS_ADVERTISE_BROKER=$(cat /login/url)
     export FEWBITS_BROKER FEWBITS_ADVERTISE_BROKER # Unlike flags, they stay out of the list of processes.
-    exec fewbits referee --state /state --listen 0.0.0.0:7463 --advertise referee:7463 --broker-ca /login/broker.pem "$@"
+    exec fewbits referee --state /state --listen 0.0.0.0:7463 --advertise referee:7463 --broker-ca /login/broker.pem \
+        --udp 0.0.0.0:7464 --http 0.0.0.0:7465 "$@"
     ;;
 credentials)
     for holder in invite analyst; do
         cp "/state/$holder.toml" "/$holder/draft"
         mv "/$holder/draft" "/$holder/$holder.toml"
     done
+    [ -e /invite/invite.json ] ||
+        fewbits invite issue --devices 100000 --out /invite/invite.json --referee /state/analyst.toml
     ;;
 device)
     [ -e /state/readings.csv ] || make_readings 1
     exec fewbits device --referee /invite/invite.toml --state /state --per 20s \
         --value-command "temperature=tail -n 1 /state/readings.csv" "$@"
     ;;
+packet-device)
+    [ -e /state/readings.csv ] || make_readings 1
+    exec python3 /opt/fewbits/packet_device.py "$@"
+    ;;
 fleet)
     [ -e /state/readings.csv ] || make_readings "$FLEET_SIZE"
     exec fewbits fleet --referee /invite/invite.toml --state /state --per 20s --data /state/readings.csv "$@"
     ;;
 *)
-    echo "there is no role '$role'; use broker, referee, credentials, device or fleet" >&2
+    echo "there is no role '$role'; use broker, referee, credentials, device, packet-device or fleet" >&2
     exit 2
     ;;
 esac

@@ -40,6 +40,7 @@ class Cluster:
         [self.referee] = self.containers("referee")
         self.grpc_devices, self.mqtt_devices = self.containers("grpc-device"), self.containers("mqtt-device")
         self.devices = self.grpc_devices + self.mqtt_devices
+        self.packet_devices = self.containers("udp-device", "http-device")
         self.parties = self.devices + self.containers("grpc-fleet", "mqtt-fleet")
 
     def containers(self, *services):

@@ -20,6 +20,12 @@ pytestmark = pytest.mark.timeout(600)
 # The deadline is out of reach, so no round can end without a device that is away.
 STUDY = "--task quantile --protocol bisection --column temperature --range 0 63 --epsilon 6 --deadline 3600"
 ROUNDS = 6
+TIMED_STUDY = "--task mean --column temperature --range 0 40 --epsilon 1 --duration 1h"
+VISIT = """
+from fewbits.client.lite.fewbits_lite import Device
+device = Device("/invite/invite.json", "/state/lite")
+assert device.flush(timeout=60) and not device.packets(), device.error
+"""
 
 
 def test_each_device_speaks_once_a_round_through_a_killed_referee_and_a_cut_network(cluster, tmp_path):
@@ -96,6 +102,19 @@ def test_a_survey_goes_on_through_a_killed_referee_and_keeps_to_its_budget(clust
                 )
 
 
+def test_one_study_mixes_all_four_links_and_counts_killed_packet_devices_once(cluster):
+    users = cluster.users + len(cluster.packet_devices)
+    cluster.analyst("study", "open", *TIMED_STUDY.split(), "--users", str(users))
+    cluster.reaches(state="running", reports=users)
+    cluster.docker("kill", *cluster.packet_devices)
+    cluster.docker("start", *cluster.packet_devices)
+    for device in cluster.packet_devices:  # Each visits again, and has nothing left to send.
+        cluster.docker("exec", device, "python3", "-c", VISIT)
+    cluster.analyst("study", "close")
+    result = json.loads(cluster.analyst("study", "result", "--json"))
+    assert result["users"] == users and set(result["traffic"]["links"]) == {"grpc", "mqtt", "udp", "http"}
+
+
 def test_each_replica_has_its_own_volume_and_keeps_its_reading_over_a_restart(cluster):
     def reading(device):
         return cluster.docker("exec", device, "sh", "-c", "until cat /state/readings.csv 2>/dev/null; do sleep 1; done")
@@ -122,7 +141,7 @@ def test_devices_hold_only_the_invite_and_are_not_root(cluster):
     secrets, invite = [token("analyst"), "PRIVATE KEY"], token("invite")
     assert set(files_with(cluster.referee, *secrets)) == {"/state/analyst.toml", "/state/key.pem"}
     secrets.append(cluster.docker("exec", cluster.referee, "cat", "/login/referee-url").strip())
-    for party in cluster.parties:
+    for party in cluster.parties + cluster.packet_devices:
         assert files_with(party, *secrets) == []
         assert "/invite/invite.toml" in files_with(party, invite)
         assert cluster.docker("exec", party, "id", "-u").strip() != "0"
