@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from fewbits.protocols.base.arrays import Array, Floats
+from fewbits.protocols.base.randomness import SystemRandomness
+from fewbits.protocols.channels.linear_hash import LinearHash
 from fewbits.protocols.rounds import Answer, Messages
+from fewbits.protocols.stats import walsh
 from fewbits.protocols.stats.frequency_oracle import HitRates
 from fewbits.protocols.stats.intervals import clopper_pearson
 from fewbits.protocols.stats.shrinkage import shrink_unbiased
-from fewbits.protocols.stats.variance import with_even_slots
+from fewbits.protocols.stats.variance import to_even_out, with_even_slots
 from fewbits.protocols.stats.widening import widen_to_hold
 from fewbits.protocols.study.resolved import Resolved
 
@@ -36,9 +39,24 @@ def histogram_of_hits(
     """
     unbiased, variance = rates.unbiased(hits, users), rates.variance(users)
     if messages is not None:
-        variance = with_even_slots(variance, rates.collision_odds(messages) / max(users, 1), unbiased, messages)
+        odds, hashed = rates.collision_odds(messages), isinstance(messages.channel.encoder, LinearHash)
+        evened = to_even_out(variance, odds / max(users, 1), unbiased, messages) if hashed else None
+        if evened is not None:
+            unbiased = unbiased - sum(min(unbiased[each], 1) * _crowding(each, odds, messages) for each in evened)
+        variance = with_even_slots(variance, odds / max(users, 1), unbiased, messages, evened)
     low, high = rates.bounds(hits, users, study.alpha)
     return histogram_answer(study, shrink_unbiased(unbiased, variance), unbiased, low, high, variance.stderr(unbiased))
+
+
+def _crowding(category: int, odds: float, messages: Messages) -> Floats:
+    """What these slots would wrongly add to each share, if every device held one category. On average it is 0."""
+    encoder, users = messages.channel.encoder, len(messages)
+    assert isinstance(encoder, LinearHash)
+    cells = encoder.encode(np.full(users, category, np.uint32), messages.slots, SystemRandomness(users))
+    wrong: Floats = walsh.hits(encoder, messages.slots, cells) * ((1 + odds) / users) - odds
+    wrong[category] = 0
+    wrong -= wrong.mean()
+    return wrong
 
 
 def histogram_of_samples(study: Resolved, counts: Array, notes: tuple[str, ...] = ()) -> Answer:

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from fewbits.protocols.base.arrays import Floats, tally
+from fewbits.protocols.base.arrays import Array, Floats, tally
 from fewbits.protocols.rounds import Messages
 
 _CLEAR_ODDS = 10  # Noise alone makes some category look clear less than once in so many studies.
 _NEGLIGIBLE_SAVING = 0.02  # Of the background. It is not worth a count of the slots.
+_MOST_EVENED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +64,39 @@ class Variance:
         return Variance(self.background + other.background, self.slope + other.slope, self.curve + other.curve)
 
 
-def with_even_slots(variance: Variance, saving: float, unbiased: Floats, messages: Messages) -> Variance:
+def with_even_slots(
+    variance: Variance, saving: float, unbiased: Floats, messages: Messages, evened: Array | None = None
+) -> Variance:
     """Hits vary less than binomial ones where a few categories hold most of the mass, and the slots are evenly filled.
 
     Another category, of share q, is in the same cell in a fixed part c of the slots. If all slots are used alike,
     that is no matter of chance, which takes `saving` q^2 from the variance. For n users it is c / ((1 - c) n).
     Only shares that are clear of the noise count, each at one standard error less than it reads.
+    Where the caller has `evened` some categories out, those count, however the slots were filled.
     """
     users, slots = len(messages), messages.channel.slots
-    clear = unbiased[unbiased > np.sqrt(variance.background * 2 * math.log(_CLEAR_ODDS * len(unbiased)))].clip(max=1)
+    clear = unbiased[_clear(variance, unbiased) if evened is None else evened].clip(max=1)
     least = np.maximum(clear - variance.stderr(clear), 0)
     squares = min(least @ least, users / (users + 4))  # So that no background is 0 by luck.
     if saving * squares <= _NEGLIGIBLE_SAVING * variance.background:
         return variance
-    saving = min(saving, float(variance.background)) * max(1 - tally(messages.slots, slots).var() * slots / users, 0)
+    evenness = max(1 - tally(messages.slots, slots).var() * slots / users, 0) if evened is None else 1
+    saving = min(saving, float(variance.background)) * evenness
     return Variance(variance.background - saving * squares, variance.slope, variance.curve - saving)
+
+
+def to_even_out(variance: Variance, saving: float, unbiased: Floats, messages: Messages) -> Array | None:
+    """The common categories that are worth a correction, where the slots were not dealt evenly. Otherwise None.
+
+    Packets, drop-outs and groups fill slots by chance. A common category then shares its cell with some others more
+    often than it should, and raises their hits. The slots say by how much, so a decoder can take that away again.
+    """
+    clear = _clear(variance, unbiased)
+    common = clear[saving * unbiased[clear] ** 2 > _NEGLIGIBLE_SAVING * variance.background]
+    if not len(common) or np.ptp(tally(messages.slots, messages.channel.slots)) <= 1:
+        return None
+    return common[np.argsort(-unbiased[common], kind="stable")[:_MOST_EVENED]]
+
+
+def _clear(variance: Variance, unbiased: Floats) -> Array:
+    return np.flatnonzero(unbiased > np.sqrt(variance.background * 2 * math.log(_CLEAR_ODDS * len(unbiased))))

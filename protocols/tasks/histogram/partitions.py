@@ -23,7 +23,7 @@ from fewbits.protocols.stats.alphabets import most_symbols, sends_category
 from fewbits.protocols.stats.frequency_oracle import HitRates, partition_collision
 from fewbits.protocols.stats.histograms import histogram_answer, predicted_variation
 from fewbits.protocols.stats.shrinkage import shrink_unbiased
-from fewbits.protocols.stats.variance import Variance, with_even_slots
+from fewbits.protocols.stats.variance import Variance, to_even_out, with_even_slots
 from fewbits.protocols.tasks.histogram import direct
 
 SEED = 0
@@ -40,15 +40,26 @@ def send_cell(study: Resolved, coins: Coins) -> Rounds:
     encoder, response = messages.channel.encoder, messages.channel.response
     if not isinstance(encoder, Partition):
         return direct.decode(study, messages)
-    unbiased = least_squares(encoder, response.keep, messages.counts())
+    unbiased = least_squares(encoder, response.keep, counts := messages.counts())
 
     rates = HitRates.of(response, partition_collision(study.size, encoder.symbols))
     users = max(len(messages), 1)
     variance = _variance(encoder, response.keep).times(users**-0.5)
     low, high = _bounds(unbiased, variance, rates, len(messages), study.alpha)
     saving = rates.collision_odds(messages) / users * min(variance.background / rates.standard_error(users) ** 2, 1)
-    variance = with_even_slots(variance, float(saving), unbiased, messages)
+    if (evened := to_even_out(variance, float(saving), unbiased, messages)) is not None:
+        unbiased = least_squares(encoder, response.keep, _evened(encoder, response.keep, counts, evened, unbiased))
+    variance = with_even_slots(variance, float(saving), unbiased, messages, evened)
     return histogram_answer(study, shrink_unbiased(unbiased, variance), unbiased, low, high, variance.stderr(unbiased))
+
+
+def _evened(encoder: Partition, keep: float, counts: Array, common: Array, shares: Floats) -> Floats:
+    """The counts, had the holders of the common categories filled every slot alike."""
+    evened, slots = counts.astype(float), np.arange(encoder.slots)
+    surplus = evened.sum(axis=1) - evened.sum() / encoder.slots
+    for category in common:
+        evened[slots, encoder.cells[:, category]] -= keep * min(shares[category], 1) * surplus
+    return evened
 
 
 def _bounds(unbiased: Floats, variance: Variance, rates: HitRates, users: int, alpha: float) -> tuple[Floats, Floats]:
