@@ -9,7 +9,7 @@ UV_READY := .venv-uv/.ready
 # The interpreters that check-install tries, as in PYTHONS="python3.11 python3.14".
 PYTHONS ?= $(PYTHON)
 
-.PHONY: demo test lint stubs check-stubs check-install bench
+.PHONY: demo test lint fuzz stubs check-stubs check-install bench
 
 demo: $(READY)
 	$(BIN)/fewbits demo
@@ -22,6 +22,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# atheris has no wheel for most systems, so it is not among the usual tools.
+fuzz: $(READY)
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python tests/fuzz.py cards
+	$(BIN)/python tests/fuzz.py packets
 
 stubs: $(PROTOC_READY)
 	$(PROTOC) --python_out=src --pyi_out=src --grpc_python_out=src

@@ -19,6 +19,7 @@ SEEDED = (
     *("independence", "means", "live_means", "vectors", "quantiles", "models", "plans", "surveys"),
     "distributions",
     "breakdowns",
+    "packet_errors",
 )
 """These give the same figures under any load."""
 TIMED = (
