@@ -37,6 +37,7 @@ if _BOARD:
 else:
     from unicodedata import normalize
 
+    # Here `collect` does nothing.
     _fold, _ticks, collect = str.casefold, time.monotonic_ns, int  # type: ignore[assignment]
 
 UNITS = 10**9  # Losses are whole billionths, so that sums are exact.
@@ -252,7 +253,7 @@ def text_of(value):  # type: (Any) -> str
     # The text by which labels are compared, which is empty for a missing value.
     if isinstance(value, float) and value % 1 == 0:
         value = int(value)
-    text = "" if value is None else str(value).strip()
+    text = value.strip() if isinstance(value, str) else "" if value is None else str(value)
     # Composing takes quadratic time on a run of accents, and no label is that long.
     return text if _BOARD or len(text) > 10000 else normalize("NFC", text)
 
@@ -660,7 +661,7 @@ def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) 
 
     url = re.match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])  # type: Any
     scheme, host, _, port, _ = map(url.group, range(1, 6))
-    stream, secure, found = carrier == "http", scheme == "https://", []
+    stream, secure, found = carrier == "http", carrier == "http" and scheme != "http://", []
     kind, failure = socket.SOCK_STREAM if stream else socket.SOCK_DGRAM, OSError("cannot find " + host)
 
     def look_up():  # type: () -> None
@@ -669,12 +670,12 @@ def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) 
         except (OSError, ValueError):
             return
 
-    if _BOARD:
-        look_up()
-    else:  # A look-up has no timeout of its own.
+    try:  # A look-up has no timeout of its own.
         thread = __import__("threading").Thread(target=look_up, daemon=True)
         thread.start()
         thread.join(_wait(deadline))
+    except (ImportError, TypeError, RuntimeError):  # A board has no such threads, nor has CPython as it exits.
+        look_up()
     while found:
         link = None  # type: Any
         try:

@@ -7,6 +7,7 @@ import re
 import sys
 from contextlib import suppress
 from decimal import Decimal
+from enum import Enum
 
 import numpy as np
 import pytest
@@ -39,6 +40,7 @@ VECTORS = json.loads(FILE.read_text())
 LABELS = "linux", "Mac", "mac", "café", "STRASSE", "1", "3", "true", "0.1"
 READINGS = [*LABELS, " LINUX ", "MAC", "cafe\u0301", "straße", "", " ", None, True, False, 3, 3.0, 0.1, -1, 2**70]
 READINGS += ["+003.00", "1.5", "1e0", "1,5", math.nan, math.inf, np.float32(0.1), np.int8(3), np.True_, np.str_("1")]
+READINGS += [Enum("System", {"LINUX": "linux"}, type=str).LINUX]
 
 
 def number_texts(count):

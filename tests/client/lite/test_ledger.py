@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from support import ROOT
 from support.lite import provisioned, receipt, run_on, study
 
 from fewbits.client.lite import fewbits_lite as lite
@@ -87,6 +88,13 @@ def test_a_power_cut_at_any_step_leaves_the_packet_and_its_charge_together(tmp_p
         assert len(list(copy.glob("ledger-*"))) == 1
     assert outcomes == sorted(outcomes, reverse=True)
     assert {(left, tuple(waiting)) for left, waiting in outcomes} == {(8, ()), (device.left, tuple(packets))}
+
+
+def test_a_power_cut_at_any_write_to_a_boards_flash_costs_one_charge(tmp_path):
+    script = ROOT / "tests" / "support" / "lite_flash.py"
+    outcomes = run_on("micropython", script, provisioned(tmp_path, study())).splitlines()
+    assert outcomes == sorted(outcomes)
+    assert set(outcomes) == {"False 2.0", "True 2.0"}
 
 
 def test_it_keeps_to_what_windows_allows(tmp_path, monkeypatch):

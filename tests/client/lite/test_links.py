@@ -160,8 +160,11 @@ def test_a_flush_gives_up_on_a_look_up_that_hangs(tmp_path, monkeypatch):
     assert len(device.packets()) == 1
 
 
-def test_the_same_packet_is_sent_until_a_true_receipt_comes(tmp_path):
+def test_the_same_packet_is_sent_until_a_true_receipt_comes_even_where_no_thread_can_start(tmp_path, monkeypatch):
     heard = []
+
+    def exiting(_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
 
     def lossy(own):
         for reply in lambda packet: packet, lambda packet: receipt(study(), packet):
@@ -171,6 +174,7 @@ def test_the_same_packet_is_sent_until_a_true_receipt_comes(tmp_path):
 
     with false_referee(socket.SOCK_DGRAM, lossy) as udp:
         device = lite.Device(provisioned(tmp_path, study(), udp=udp), tmp_path / "state")
+        monkeypatch.setattr(threading.Thread, "start", exiting)
         assert device.flush(10)
     assert (len(heard), len(set(heard)), device.packets()) == (2, 1, [])
 
