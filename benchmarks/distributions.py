@@ -153,7 +153,7 @@ def widths() -> Iterator[Row]:
             ("sequential / 0.1.0's sequential", several / released[budget, users, "sequential"], 0.5),
         ):
             # With so little signal, the first rounds of a search go to finding the quantile.
-            short = users == 5000 and "epsilon" in budget and name == "sequential / 0.1.0's one round"
+            short = (budget, users) == ("epsilon 1", 5000) and name == "sequential / 0.1.0's one round"
             title, note = f"width, {budget}, {users:,} users: {name}", f"at most {ratios.max():.2f}"
             yield Row(title, geometric_mean(ratios), most=most, note=note, known_short=short)
 

@@ -67,6 +67,7 @@ def refit(rng: Rng) -> Iterator[Fit]:
     one_round = partial(loss, "shifted-bins")
     yield optimum(smooth, "_FINENESS", (1, 4), one_round, tolerance=0.08)
     yield optimum(smooth, "_SPREAD", (0.7, 6), one_round, tolerance=0.08)
+    yield optimum(smooth, "_TILT_SPREAD", (0.05, 1), one_round, tolerance=0.08)
     yield optimum(smooth, "_FAMILY_TRUST", (0.05, 1), one_round, tolerance=0.08)
     yield optimum(smooth, "_OWN_TRUST", (0.5, 4), one_round, tolerance=0.08)
     yield optimum(protocols, "_BIN_GROWTH", (0.5, 0.85), one_round, tolerance=0.08)

@@ -120,12 +120,10 @@ def _heights(fit: Fit) -> tuple[Floats, Floats]:
         + slopes[cell] * into * (into - sizes[cell]) / 2
     )
     shares = np.diff(cdf, prepend=0, append=1).clip(0)
-    for end, beside in (0, 1), (-1, -2):  # A pile at an end spills into the next cell.
-        spilt = max(shares[end] - MOST_AT_THE_ENDS, 0)
-        shares[end], shares[beside] = shares[end] - spilt, shares[beside] + spilt
+    ends, most = shares[[0, -1]], 2 * MOST_AT_THE_ENDS
+    spilt = ends * (1 - most / max(ends.sum(), most))  # A pile at an end spills into the next cell.
+    shares[[0, -1]] -= spilt
+    shares[[1, -2]] += spilt
     errors = smooth.errors[cell] + (into / sizes[cell])[:, None] * np.diff(smooth.errors, axis=0)[cell]
     stderr = np.linalg.norm(np.diff(errors, axis=0, prepend=0, append=0), axis=1)
-    # The fit cannot say where in a cell a sharp peak stands, and the curvature shows such a peak.
-    unresolved = np.abs(np.diff(np.pad(masses / sizes, 1, mode="edge"), 2))[np.append(0, cell)] / GRID / 2
-    unresolved = np.minimum(unresolved, 2 * shares)
-    return shares * GRID / width, np.hypot(stderr, unresolved) * GRID / width
+    return shares * GRID / width, stderr * GRID / width

@@ -21,10 +21,10 @@ from scipy import special
 from fewbits.protocols.base.arrays import Array, Floats
 from fewbits.protocols.stats.distribution.tally import Tally
 
-_LEAST_ANSWERS = 4  # Windows that hold fewer on average could rule nothing out.
+_LEAST_ANSWERS = 4  # Windows that are worth fewer noiseless answers could rule nothing out.
 _STARTS_A_WINDOW = 4  # For the band, windows of one length start so many to a length.
 # Later cuts follow earlier noise, so a window tends to hold rounds that erred the same way. These further standard
-# errors for each later round restore the level on a flat CDF. `make bench-distributions` checks that.
+# errors for each later round restore the level on a flat CDF. See `make fit-quantile`.
 _CHASING = 0.08
 _TURN = math.acos(5 / math.sqrt(32))  # The angle between the counts of a window and of one twice as long.
 
@@ -117,7 +117,8 @@ def _lengths(tally: Tally) -> Array:
     cuts = len(tally.edges) - 2
     longest = -(-cuts // (tally.bins - 1 if len(tally.rounds) == 1 else 1))
     lengths = 1 << np.arange((longest - 1).bit_length() + 1)
-    useful: Array = lengths[lengths * (tally.users * (tally.bins - 1) / cuts) >= _LEAST_ANSWERS]
+    worth = tally.users * tally.most_keep**2 * (tally.bins - 1) / cuts  # Of the answers about one cut.
+    useful: Array = lengths[lengths * worth >= _LEAST_ANSWERS]
     return useful if len(useful) else lengths[-1:]
 
 

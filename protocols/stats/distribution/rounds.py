@@ -5,7 +5,7 @@ that the cuts of all slots together lie close, and the data set the resolution. 
 Wave of Li and others (2020), and with two bins it is the threshold query of Liu, Hu and Kong (2024). The uneven bins,
 the later rounds, the fit and the bounds were designed for this project.
 
-Later rounds move the cuts. For quantiles they close in on the intervals so far, so the error falls as the square root
+Later rounds move the cuts. For quantiles they close in on the intervals' ends, so the error falls as the square root
 of the users and hardly depends on the range. For a density they go where the values are, and where its CDF is least
 sure. One likelihood then takes the answers of all rounds.
 """

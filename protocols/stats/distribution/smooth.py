@@ -20,10 +20,11 @@ from fewbits.protocols.base.arrays import Array, Floats
 from fewbits.protocols.stats.distribution.tally import Tally
 from fewbits.protocols.stats.distribution.warps import Magnitudes
 
-# `make fit-density` shows that the error is flat near each of these four.
+# `make fit-density` shows that the error is flat near each of these five.
 _FINENESS = 2.0  # The narrowest bumps on the range, over the cube root of the information in the answers.
 _SPREAD = 2.0  # The prior's standard deviation for a bump's height, over its share of the range.
-_FAMILY_TRUST = 0.2  # The data outweigh that prior once they have fixed so many heights of one width.
+_TILT_SPREAD = 0.15  # The same for the term that tilts. If it is large, noise becomes a spike at 0.
+_FAMILY_TRUST = 0.2  # The data outweigh such a prior once they have fixed so many heights of one width.
 _OWN_TRUST = 1.0  # The same, for a bump's own variance against that of its width.
 
 _FEWEST_BUMPS, _MOST_BUMPS = 16, 128
@@ -33,7 +34,6 @@ _BUMP_WIDTH = 0.8  # Its standard deviation, over the distance to the next bump.
 _LEAST_STEPS, _MOST_STEPS, _SETTLED = 4, 25, 0.1
 _LONGEST_STEP = 1.5  # In the logarithms of the masses, as a root mean square over the values.
 _TILT = 0.15  # The weight of the orders of magnitude, against the range, in the term that tilts.
-_FIRST_TILT = 0.5  # The fit starts tilted, so that it notices values in a tiny part of a loose range.
 _LEAST_KEEP = 1e-6
 
 
@@ -51,7 +51,7 @@ class Smooth:
 def fit_smooth(tally: Tally, most_bumps: int = _MOST_BUMPS) -> Smooth:
     cells = _Cells(tally, most_bumps)
     basis, likelihood = _Basis.on(cells), _Likelihood(tally, cells)
-    heights, shared = np.where(basis.family == 1, _FIRST_TILT, 0.0), basis.variances
+    heights, shared = np.zeros(len(basis.family)), basis.variances
     variances, keep = shared[basis.family], likelihood.allowed(tally.keep[0])
     masses = basis.masses(heights)
     for step in range(1, _MOST_STEPS + 1):
@@ -119,7 +119,7 @@ class _Basis(NamedTuple):
         tilt = np.log1p(_TILT * np.diff(cells.scales[1][0]).clip(0) / cells.widths)
         ends = np.zeros((len(cells.widths), 2))
         ends[0, 0] = ends[-1, 1] = 1
-        families = [(ends, 1.0), (tilt[:, None], 1.0)]
+        families = [(ends, 1.0), (tilt[:, None], _TILT_SPREAD)]
         for marks, most in cells.scales:
             middles = (marks[1:] + marks[:-1]) / 2
             for count in most / 2.0 ** np.arange(int(math.log2(most))):

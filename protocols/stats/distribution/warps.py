@@ -19,6 +19,9 @@ _KNOT_RATIO = 3  # Each knot of the first warp is about so many times as far fro
 # The wider a range, the less likely it is that the values fill it evenly. A range from 0 to 10^k gives these shares of
 # its cuts to the orders of magnitude.
 _DECADES, _SKEWED = (3.0, 6.0), (0.1, 0.5)
+# A range that stops short of 0 states its own orders of magnitude, whatever the units. So does one taken from skewed
+# data. Where one end is 10^k times the other, at least these shares go to them.
+_SPANNED, _SPANNING = (1.0, 1.7), (0.1, 0.3)
 _SMALL = 0.03  # People choose units in which their numbers are seldom smaller than this, however loose the range.
 _FINEST, _COARSEST = 1e-24, 1e-5  # Limits on the smallest magnitude, as shares of the range.
 
@@ -80,7 +83,10 @@ class Magnitudes:
     @property
     def share(self) -> float:
         """That of the first round's cuts which is even on this scale."""
-        return float(np.interp(math.log10((self.high - self.low) / max(abs(self.centre), 1)), _DECADES, _SKEWED))
+        width, nearest = self.high - self.low, abs(self.centre)
+        spanned = math.log10(nearest + width) - math.log10(nearest) if nearest else 0
+        by_width = np.interp(math.log10(width / max(nearest, 1)), _DECADES, _SKEWED)
+        return float(max(by_width, np.interp(spanned, _SPANNED, _SPANNING)))
 
     def __call__(self, places: Floats) -> Floats:
         """From 0 at `low` to 1 at `high`."""

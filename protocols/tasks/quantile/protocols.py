@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 from scipy import special
 
-from fewbits.protocols.kit import Cells, Channel, Resolved, baseline, declare
+from fewbits.protocols.kit import Cells, Channel, Floats, Resolved, baseline, declare
 from fewbits.protocols.rounds import Coins, Round, Rounds
 from fewbits.protocols.stats.distribution.answers import quantile_answer, roundest
 from fewbits.protocols.stats.distribution.rounds import Design, most_bins, period_for
@@ -17,10 +17,11 @@ from fewbits.protocols.stats.missing import outlook
 from fewbits.protocols.tasks.quantile.ranks import STEEPNESS, rank_of
 
 _ROUNDS = range(5, 17)
-_GROWTH = 2.0  # The last round's users, over the first's.
+_GROWTH = 3.0  # The last round's users, over the first's.
 _ZOOM = 1e5  # A search can find values that fill one part in so many of the range, with two rounds to spare.
 _CUTS_TO_PLACE = 15  # A round narrows the search to about so many of its answers, were they free of noise.
-_TRUST = 1.8  # The belief's step for each standard deviation by which a round falls short. See `make fit-quantile`.
+_TRUST = 2.5  # The belief's step for each standard deviation by which a round falls short. See `make fit-quantile`.
+_ASIDE = 3.0  # A search aims so many standard errors of rank to each side of a quantile. See `make fit-quantile`.
 
 _CENTRAL_CELLS = 1 << 32
 _USUAL_USERS = 20_000
@@ -67,11 +68,17 @@ def search(study: Resolved) -> Design:
     cuts = study.users * outlook(study, bins, period_for(study, bins)).keep ** 2 * (bins - 1) / len(study.quantiles)
     enough = (count for count in _ROUNDS if (cuts / count / _CUTS_TO_PLACE) ** (count - 2) > _ZOOM)
     shares = np.linspace(1, _GROWTH, next(enough, _ROUNDS[-1]))
-    return Design(study, study.q, bins, tuple(shares / shares.sum()), partial(_belief, study.quantiles))
+    return Design(study, study.q, bins, tuple(shares / shares.sum()), partial(_belief, _aims(study, bins)))
+
+
+def _aims(study: Resolved, bins: int) -> tuple[float, ...]:
+    """Near the levels at which the intervals will end. Answers about the quantile itself would rule nothing out."""
+    q, aside = np.array(study.quantiles), _ASIDE * np.sqrt(_noise(study, bins) * len(study.quantiles))
+    return tuple(np.r_[np.maximum(q - aside, q / 2), np.minimum(q + aside, (1 + q) / 2)].tolist())
 
 
 def _belief(levels: tuple[float, ...], tally: Tally) -> Warp:
-    """Where the quantiles seem to be. Each belief's logarithm rises at a cut where too few said "below"."""
+    """Where the CDF seems to reach these levels. A belief's logarithm rises at a cut where too few said "below"."""
     keep, steps = np.clip(tally.keep[0], 0, tally.most_keep), np.zeros((2, len(tally.edges)))
     for heard in tally.rounds:
         asked, below, number = heard.by_cut()
@@ -97,11 +104,17 @@ def _best_bins(study: Resolved, *, searching: bool) -> int:
     return int(min(choices, key=lambda bins: _error(study, bins, searching=searching, cost=_INTERVAL_COST)))
 
 
-def _error(study: Resolved, bins: int, *, searching: bool, cost: float) -> float:
-    """The root mean square over the quantiles. The cuts spread over some ranks, and more bins put more of them near."""
+def _noise(study: Resolved, bins: int) -> Floats:
+    """The variance of each quantile's rank, if all devices were asked about a cut just there."""
     q, (keep, kept, keep_variance) = np.array(study.quantiles), outlook(study, bins, period_for(study, bins))
     chance = keep * q + (1 - keep) / 2
-    noise = (chance * (1 - chance) / kept + keep_variance * (q - 0.5) ** 2) / keep**2 / study.users
+    noise: Floats = (chance * (1 - chance) / kept + keep_variance * (q - 0.5) ** 2) / keep**2 / study.users
+    return noise
+
+
+def _error(study: Resolved, bins: int, *, searching: bool, cost: float) -> float:
+    """The root mean square over the quantiles. The cuts spread over some ranks, and more bins put more of them near."""
+    noise = _noise(study, bins)
     spread = min(_FOCUS_WIDTH * np.sqrt(noise).sum(), 1) if searching else STEEPNESS
     squares = noise + cost**2 * (noise * spread / (bins - 1)) ** (2 / 3)
     if searching:

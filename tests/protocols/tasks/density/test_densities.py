@@ -38,10 +38,10 @@ def test_the_estimate_is_a_density_by_either_rule(keys, values):
 
 @each_study
 def test_a_smooth_density_is_recovered_from_sorted_values(keys):
-    """The flat curve errs by 0.82, and these protocols by 0.04 or less on average."""
+    """The flat curve errs by 0.82, and these protocols by 0.02 or less on average."""
     grid, heights = density(np.sort(np.random.default_rng(1).beta(2, 5, 100_000)) * 50 - 10, **keys)
     unit = (grid + 10) / 50
-    assert np.mean((50 * heights - 30 * unit * (1 - unit) ** 4) ** 2) < 0.2
+    assert np.mean((50 * heights - 30 * unit * (1 - unit) ** 4) ** 2) < 0.08
 
 
 def test_shifted_bins_resolve_a_peak_that_the_series_blurs():
@@ -103,3 +103,9 @@ def test_encoders_nest_one_level_and_no_more():
     inner = encode_channel(Channel.of(Binned(0, 1, 4, Identity(4)), None))
     with pytest.raises(MalformedError, match="nest"):
         decode_channel(wire.Channel(binned=wire.Binned(low=0, high=1, bins=4, inner=inner)))
+
+
+def test_noise_does_not_become_a_spike_at_zero():
+    """None of 400 runs passed 3, so a false alarm is rare. With a loose prior on the tilt, one in 12 passed 5."""
+    study, rng = fewbits.Study(task="density", range=(0, 1), epsilon=1.0), np.random.default_rng(4)
+    assert max(fewbits.run(study, rng.random(3000), seed=seed).estimate[:4].max() for seed in range(30)) < 5
