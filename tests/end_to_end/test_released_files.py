@@ -35,6 +35,7 @@ HISTOGRAMS = "adaptive-blocks", "blocks", "linear-hash", "matrix", "partitions",
 # a message, and their exports may go unverified. The changelog must name each.
 CHANGED = {
     "density/adaptive-bins",
+    "identity-test/follow-leaks",
     "quantile/bisection",
     "quantile/search",
     *(f"histogram/{name}" for name in HISTOGRAMS),

@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, ndtri
+from scipy.special import bdtr, bdtrc, ndtri
 
 from fewbits.protocols.kit import Array, Channel, Flags, Floats, LeakyQuery, Resolved, UnsuitedError
 from fewbits.protocols.rounds import Answer, Coins, Fresh, Messages, Round, Rounds
@@ -31,6 +31,7 @@ STAGES = 8
 
 _REFUTED = Answer(pvalue=0.0, notes=("Some device holds a category to which the reference gives no mass.",))
 _LEAST_SCORE = -2.0  # A few leaks that show nothing have a p-value of 1, which must not outweigh the replies.
+_FIRST_SHARE = 0.05  # Of alpha, for the halves of `follow-leaks`. It costs the other stages about 1% more users.
 
 # Fitted to simulations. See `make fit-leaky`.
 _HALVES_SIGNAL = 1.37  # `leaky-halves` weighs its evidence for this multiple of a normal test's needed signal.
@@ -96,20 +97,31 @@ def follow_leaks(study: Resolved, coins: Coins) -> Rounds:
     """Each stage asks about the categories that have leaked too often so far. Too many yeses reject.
 
     The sets depend on leaks and never on replies, so given the leaks the yeses are independent binomials.
+    The first stage has no leaks to follow, so it asks about random halves. Those see a change in a few common
+    categories long before the leaks do.
     """
-    query, leaks, stages = leaky_query(study), np.zeros(study.size, np.int64), []
+    plain, leaks, stages = leaky_query(study), np.zeros(study.size, np.int64), []
+    query = replace(plain, halves=HALVES, seed=coins.seed())
     for speakers in _stage_sizes(study.users):
         messages = yield Round(Channel.of(query, None), Fresh(speakers))
         stages.append(heard := Heard.of(messages, study.null))
         if heard.refutes(study.null):
             return _REFUTED
         leaks += heard.leaks
-        query = replace(query, members=np.packbits(suspects(leaks, study.null, messages.rng), bitorder="little"))
-    return Answer(pvalue=_too_many_yeses(stages, study.alpha, messages.rng), notes=leak_notes(leaks))
+        query = replace(plain, members=np.packbits(suspects(leaks, study.null, messages.rng), bitorder="little"))
+    following = _too_many_yeses(stages[1:], study.alpha, messages.rng) if len(stages) > 1 else 1
+    pvalue = min(following / (1 - _FIRST_SHARE), _uneven_halves(stages[0]) / _FIRST_SHARE, 1)
+    return Answer(pvalue=pvalue, notes=leak_notes(leaks))
 
 
 def _stage_sizes(users: int) -> list[int]:
     return [int(size) for size in np.diff(np.arange(STAGES + 1) * users // STAGES) if size]
+
+
+def _uneven_halves(heard: Heard) -> float:
+    """A p-value from both exact tails of each half's yeses, by Bonferroni's inequality."""
+    tails = bdtr(heard.yeses, heard.replies, heard.chances), bdtrc(heard.yeses - 1, heard.replies, heard.chances)
+    return float(np.min(tails) * np.size(tails))
 
 
 def _too_many_yeses(stages: list[Heard], alpha: float, rng: np.random.Generator) -> float:

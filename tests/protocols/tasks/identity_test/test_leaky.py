@@ -129,3 +129,13 @@ def test_leaks_give_a_histogram():
 def test_following_leaks_is_the_same_over_grpc():
     study, values = study_of(domain=100, model="sequential"), np.arange(2000) % 100
     assert fewbits.run(study, values, seed=3, via="grpc", processes=1) == fewbits.run(study, values, seed=3)
+
+
+def test_following_leaks_sees_a_common_category_shrink():
+    """Only about 60 devices leak, and they hardly show it. The first stage's halves are six standard errors out."""
+    reference, shares = (np.r_[common, np.full(4095, (1 - common) / 4095)] for common in (0.9, 0.75))
+    study = fewbits.Study(
+        task="identity-test", domain=4096, reference=reference, channel="leaky-query", protocol="follow-leaks"
+    )
+    rng = np.random.default_rng(0)
+    assert sum(fewbits.run(study, rng.choice(4096, 4000, p=shares), seed=seed).reject for seed in range(10)) >= 7
