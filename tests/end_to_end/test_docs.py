@@ -109,6 +109,9 @@ def folder(page, tmp_path, monkeypatch):
         (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if page.name == "small-devices.md":  # As if fewbits-lite were installed. Its app keeps a ledger at home.
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "client/lite"), prepend=os.pathsep)
+        monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("FEWBITS_BROKER", raising=False)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each command would compile fewbits afresh.
     return tmp_path

@@ -15,3 +15,8 @@ def test_an_example_runs_and_prints(path, capsys):
 def test_the_page_on_adding_a_protocol_quotes_its_example():
     quoted = (ROOT / "docs/adding-a-protocol.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
     assert quoted in (ROOT / "examples/own_protocol.py").read_text("utf-8")
+
+
+def test_the_page_on_small_devices_quotes_the_desktop_app():
+    quoted = (ROOT / "docs/small-devices.md").read_text("utf-8").split("```py\n")[1].split("```")[0]
+    assert quoted in (ROOT / "examples/packets/desktop_app.py").read_text("utf-8")
