@@ -35,7 +35,8 @@ class Carriers:
         return self._file(number=number, key=key.hex(), cards=cards)
 
     def _file(self, **own: object) -> str:
-        return json.dumps({"format": FORMAT, **own, **self._shared}) + "\n"
+        # MicroPython does not join the surrogate pairs that escapes would need, and would get another card.
+        return json.dumps({"format": FORMAT, **own, **self._shared}, ensure_ascii=False) + "\n"
 
     @cached_property
     def _shared(self) -> dict[str, str | None]:

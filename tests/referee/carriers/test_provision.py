@@ -1,9 +1,11 @@
+import asyncio
 import json
 import logging
 import stat
 
 import pytest
 from support.carriers import PORTS
+from support.lite import run_on
 from support.live import census
 
 import fewbits
@@ -50,6 +52,15 @@ async def test_an_invite_caps_provisioning(hub, tmp_path, caplog):
     with pytest.raises(fewbits.InputError, match="start the referee with --http"):
         await hub.analyst.invite(1, tmp_path / "invite.json")
     assert (await hub.analyst.invites())[-1].id == invite.id
+
+
+async def test_micropython_reads_from_its_file_the_very_card_that_has_an_emoji(unstarted, tmp_path):
+    hub = await unstarted.start(**PORTS)
+    opened = await hub.analyst.open(fewbits.Study(column="mood", domain=["😀", "é"], epsilon=1, users=9, duration="1h"))
+    await hub.analyst.provision(1, tmp_path / "sensors")
+    script = "import sys, fewbits_lite; assert fewbits_lite.Device(*sys.argv[1:], via='udp').flush(10)"
+    await asyncio.to_thread(run_on, "micropython", "-c", script, tmp_path / "sensors/device-1.json", tmp_path / "own")
+    assert (await hub.analyst.status(opened)).reports == 1
 
 
 async def test_a_disk_that_fills_midway_leaves_no_file_and_no_device(hub, tmp_path, monkeypatch):
