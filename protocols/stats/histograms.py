@@ -60,12 +60,13 @@ def _crowding(category: int, odds: float, messages: Messages) -> Floats:
 
 
 def histogram_of_samples(study: Resolved, counts: Array, notes: tuple[str, ...] = ()) -> Answer:
-    """With no samples it is uniform, and every interval runs from 0 to 1."""
+    """With no samples it is uniform, every interval runs from 0 to 1, and nothing is unbiased."""
     samples = int(counts.sum())
     shares = counts / samples if samples else np.full(study.size, 1 / study.size)
     low, high = clopper_pearson(counts, samples, study.alpha)
     stderr = HitRates(miss=0, gap=1).variance(samples).stderr(shares)
-    return replace(histogram_answer(study, shares, shares, low, high, stderr), notes=notes)
+    answer = histogram_answer(study, shares, shares, low, high, stderr)
+    return replace(answer, unbiased=shares if samples else None, notes=notes)
 
 
 def predicted_variation(study: Resolved, squared_error: float) -> float:

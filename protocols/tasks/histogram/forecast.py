@@ -26,6 +26,8 @@ from fewbits.protocols.tasks.histogram.shrunk_error import shrunk_error
 
 EXACT = HitRates(miss=0, gap=1)
 _EVEN_NOISE = HitRates(miss=0.5, gap=0.01)  # Readings whose noise is normal, and hardly depends on their share.
+# In devices' shares. Models of the noise fail below this, as on a constant pilot or with a handful of devices.
+_LEAST_ERROR = 2
 
 
 @dataclass(frozen=True)
@@ -66,24 +68,20 @@ class NoiseModel:
         return lean * min(_error_of_samples(error), blind) + (1 - lean) / (1 / error + 1 / blind)
 
     def on(self, shares: Floats, study: Resolved) -> float:
-        """The error on these shares, which are in falling order.
-
-        Even where a pilot is constant, n devices resolve no share finer than half of one of them. The exponential is
-        Stirling's correction to a binomial's mean deviation, which matters under a dozen devices.
-        """
-        if not (error := self.protocol.predict_worst(study)):
+        """The error on these shares, which are in falling order."""
+        size, error = len(shares), self.protocol.predict_worst(study)
+        if not error:
             return 0
-        return max(self._as_if_many(shares, study, error) * math.exp(1 / (4 * study.users)), 0.5 / study.users)
-
-    def _as_if_many(self, shares: Floats, study: Resolved, error: float) -> float:
-        size = len(shares)
         one_user = self.rates.variance(1)
         users = one_user.at(np.array(1 / size)) / (2 * math.pi * (error / size) ** 2)
         variance = one_user.times((users * (_attention(study, shares) if self.adapts else 1)) ** -0.5)
         if not self.plain:
-            return shrunk_error(shares, variance)
+            return max(shrunk_error(shares, variance), _LEAST_ERROR / study.users)
         normal = np.sqrt(variance.at(shares) / (2 * math.pi))  # But a count errs by at most twice its mean.
-        return float(np.minimum(normal, shares * np.exp(-np.minimum(shares * users, 0.5))).sum())
+        sampled = np.minimum(normal, shares * np.exp(-np.minimum(shares * users, 0.5))).sum()
+        # Where only some devices give a sample, none may, and the estimate is then uniform.
+        blind = max(1 - users / study.users, 0) ** study.users * np.abs(shares - 1 / size).sum() / 2
+        return max(float(sampled + blind), _LEAST_ERROR / study.users)
 
 
 def _error_of_samples(normal_error: float) -> float:

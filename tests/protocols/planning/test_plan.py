@@ -189,3 +189,11 @@ def test_a_pilot_from_a_generator_gives_the_plan_that_its_list_does():
     from_generator = fewbits.plan(study, accuracy=0.5, data=iter(values))
     assert from_generator.live_users > from_generator.users
     assert from_generator.to_dict() == fewbits.plan(study, accuracy=0.5, data=values).to_dict()
+
+
+@pytest.mark.parametrize("keys", [{"bits": 1, "model": "sequential"}, {"channel": "leaky-query"}])
+def test_a_constant_pilot_does_not_promise_a_perfect_histogram(keys):
+    """With 45 users nothing leaks in one study of eight. The allowance is over five standard errors of the mean."""
+    study = fewbits.Study(domain=466, other=False, **keys)
+    errors = [1 - fewbits.run(study, [3] * 45, seed=seed).estimate[3] for seed in range(40)]
+    assert np.mean(errors) / 4 < fewbits.plan(study, users=45, data=[3] * 5000).accuracy
