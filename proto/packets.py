@@ -114,7 +114,7 @@ def decode_body(body: bytes, bits: int) -> tuple[int, str | None]:
 
 
 def password(key: bytes) -> str:
-    """What a device shows for its cards. It is not the key, so whoever ends the TLS cannot read or forge packets."""
+    """What a device shows for its cards. It is not the key, so whoever sees it cannot read or forge packets."""
     return sha256(b"cards" + key).hexdigest()[:32]
 
 
