@@ -149,7 +149,7 @@ async def run_periods(referee: Server) -> list[Row]:
             note=f"{file / periods:.0f} B a period",
         ),
         # Rows that are still kept differ a little in size from one moment to the next.
-        Row("    growth of all other tables over that of the results", others / results, most=0.01),
+        Row("    growth of all other tables, on the same scale", others / results, most=0.01),
         Row("    further studies that it holds", studies, most=0),
         Row("its processor time for a period of two questions, in ms", 1000 * cpu / periods),
     ]
