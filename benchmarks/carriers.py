@@ -15,7 +15,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiomqtt
 import numpy as np
@@ -26,15 +26,18 @@ from benchmarks.load import streams
 from benchmarks.relay import relaying
 from benchmarks.report import Row
 from benchmarks.servers import PATIENCE_SECONDS, REFEREE, Server, scratch, serving
+from fewbits.proto import fewbits_pb2 as wire
 from fewbits.proto.cards import Card
+from fewbits.proto.fewbits_pb2_grpc import AnalystStub
 from fewbits.proto.packets import Sealer, Verdict, encode_body, framed, password, unframed
 from fewbits.referee.links.ports import Address
+from fewbits.runtime.grpc_settings import bearer, open_channel
 from fewbits.runtime.mqtt import Topics
 
 DEVICES, VISITS, BULK = 100_000, 1000, 1000
 IN_FLIGHT = 200
 """Devices that await their receipts at one time, over UDP and over gRPC alike."""
-LONE_POSTS, PUBLISHES, FLOOD = 300, 5000, 200_000
+LONE_POSTS, PUBLISHES, FLOOD, CROWD = 300, 5000, 200_000, 1_000_000
 STUDY = fewbits.Study(column="x", domain=1000, epsilon=1, bits=1, users=DEVICES, duration="1h")
 
 
@@ -165,6 +168,23 @@ async def flood(hub: Hub) -> float:
     return (most - before) / 1024
 
 
+async def crowd() -> Row:
+    """The most that the referee grows while devices are provisioned, with no files, and all answer an open study."""
+    async with provisioned(1) as hub, open_channel(hub.server.analyst) as channel:
+        study = await hub.analyst.open(STUDY)
+        occasion = Card.read(call(hub.connection(), "/v1/cards", None, hub.login()).decode().strip()).occasion()
+        stub: Any = AnalystStub(channel)  # type: ignore[no-untyped-call]
+        before = most = hub.server.resident_kib()
+        async for page in stub.Provision(wire.ProvisionRequest(devices=CROWD), metadata=[bearer(hub.server.analyst)]):
+            packets = [
+                Sealer(each.key).seal(occasion, each.number, encode_body(each.number % 2, 1)) for each in page.devices
+            ]
+            await by_http(hub, packets, 10 * BULK)
+            most = max(most, hub.server.resident_kib())
+        assert (await hub.analyst.status(study)).reports == CROWD
+        return Row(f"MiB of growth for {CROWD:,} devices in an open study", (most - before) / 1024, most=100)
+
+
 async def speeds() -> list[Row]:
     with bandwidth.brokering(None) as broker:
         async with provisioned(PUBLISHES, "--broker", broker.url, "--plaintext") as hub:
@@ -229,6 +249,7 @@ async def datagram_sizes() -> np.ndarray:
 
 def measure() -> Iterator[Row]:
     yield from asyncio.run(speeds())
+    yield asyncio.run(crowd())
     fewbits.register(bandwidth.ROLL_CALL)
     cold, udp = bandwidth.ours(partial(bandwidth.roll_call, 1), tls=True)[0], asyncio.run(datagram_sizes())
     yield bandwidth.row("gRPC, TLS, cold", 1, cold)
