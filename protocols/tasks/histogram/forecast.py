@@ -80,7 +80,7 @@ class NoiseModel:
         normal = np.sqrt(variance.at(shares) / (2 * math.pi))  # But a count errs by at most twice its mean.
         sampled = np.minimum(normal, shares * np.exp(-np.minimum(shares * users, 0.5))).sum()
         # Where only some devices give a sample, none may, and the estimate is then uniform.
-        blind = max(1 - users / study.users, 0) ** study.users * np.abs(shares - 1 / size).sum() / 2
+        blind = max(1 - float(users) / study.users, 0) ** study.users * np.abs(shares - 1 / size).sum() / 2
         return max(float(sampled + blind), _LEAST_ERROR / study.users)
 
 
