@@ -30,9 +30,9 @@ _FOCUS_WIDTH = 12  # About how many standard errors of rank the cuts of a search
 # The factor on the error that a protocol pays for not knowing where to ask.
 _CUBE_ROOT_COST = 0.61  # See `make fit-quantile`.
 _INTERVAL_COST = 1.0  # The same for an interval, which cannot smooth. The bins are chosen by this.
-_SEARCH_COST = 1.0  # See `make fit-quantile`.
+_SEARCH_COST = 1.15  # See `make fit-quantile`.
 # The users that the search spends on finding the quantile, for each unit of an answer's variance.
-_LOST_USERS = 550  # See `make fit-quantile`.
+_LOST_USERS = 100  # See `make fit-quantile`.
 
 
 def send_value(study: Resolved, coins: Coins) -> Rounds:
