@@ -12,13 +12,15 @@
 # A board holds all of this in memory, and there every function, comprehension and docstring has a price. So the file
 # has comments in place of most docstrings and annotations. It keeps to what MicroPython has: no pathlib or contextlib.
 
-import json
-import math
 import os
-import re
 import sys
-import time
+from binascii import unhexlify
 from hashlib import sha256
+from json import dumps, load, loads
+from math import ceil
+from re import match, search, sub
+from struct import pack
+from time import gmtime, sleep, time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,17 +34,23 @@ if TYPE_CHECKING:
 _BOARD = sys.implementation.name == "micropython"
 if _BOARD:
     from gc import collect  # It is called before large steps, since garbage would scatter them over a small heap.
+    from time import time_ns as _ticks
 
-    _fold, _ticks = str.lower, time.time_ns
+    _fold = str.lower
+    _PRIVATE = ()  # type: Any
 else:
+    from time import monotonic_ns as _ticks
     from unicodedata import normalize
 
-    # Here `collect` does nothing.
-    _fold, _ticks, collect = str.casefold, time.monotonic_ns, int  # type: ignore[assignment]
+    _fold, collect = str.casefold, int  # type: ignore[assignment]  # Here `collect` does nothing.
+    _PRIVATE = (0o700,)  # The mode of a new folder. A board has no modes.
 
 UNITS = 10**9  # Losses are whole billionths, so that sums are exact.
 STORED, LATE, MALFORMED, NOT_ASKED, REVOKED, EARLY = range(6)
 _EARLIEST = 1735689600  # The start of 2025. A clock that is earlier has not been set.
+_NEVER = 2**60  # Later than any date, and longer than any `per`.
+_WORD = 2**64
+_SECOND = 10**9  # In the nanoseconds of `_ticks`.
 
 
 def _check(holds, name):  # type: (object, str) -> None
@@ -78,9 +86,9 @@ def private_draw(bits):  # type: (int) -> int
 
 def coin(seed, counter):  # type: (int, int) -> int
     # A public coin: output `counter` of SplitMix64.
-    state = (seed + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
-    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+    state = (seed + (counter + 1) * 0x9E3779B97F4A7C15) % _WORD
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % _WORD
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % _WORD
     return state ^ state >> 31
 
 
@@ -110,7 +118,8 @@ def slot_of(ticket, users, key, slots, round_number):  # type: (int, int, int, i
 
 # Encoders and noise
 
-_POLYNOMIALS = "3 7 11 19 37 67 131 285 529 1033 2053 4179 8219 16427 32771 65581 131081 262183 524327 1048585 2097157"
+# A primitive polynomial of each degree from 1, without its leading term.
+_POLYNOMIALS = 1, 3, 3, 3, 5, 3, 3, 29, 17, 9, 5, 83, 27, 43, 3, 45, 9, 39, 39, 9, 5
 
 
 def identity(size):  # type: (int) -> Encoder
@@ -119,7 +128,7 @@ def identity(size):  # type: (int) -> Encoder
 
 def linear_hash(size, bits, stride):  # type: (int, int, int) -> Encoder
     degree = _bit_length(size - 1 | 1)
-    slots, polynomial = (1 << degree) - 1, int(_POLYNOMIALS.split()[degree - 1])
+    slots, polynomial = (1 << degree) - 1, 1 << degree | _POLYNOMIALS[degree - 1]
     _check(bits <= degree and stride <= slots, "linear_hash")
 
     def encode(value, slot, draw):  # type: (int, int, Draw) -> int
@@ -174,7 +183,7 @@ def shifted_bins(bins, shifts, knots, ranks):  # type: (int, int, Any, Any) -> E
         value = min(max(value, knots[0]), knots[-1])
         above = max(1, _count_below(knots, value))
         knot, rank = knots[above - 1], ranks[above - 1]
-        gap = rank + math.ceil((value - knot) / (knots[above] - knot) * (ranks[above] - rank)) - 1  # type: int
+        gap = rank + ceil((value - knot) / (knots[above] - knot) * (ranks[above] - rank)) - 1  # type: int
         return (max(0, gap) + shifts - 1 - slot) // shifts
 
     return bins, shifts, encode
@@ -243,7 +252,7 @@ def _plain(value):  # type: (Any) -> Any
     # Text, a number or a boolean. NumPy's and Decimal are read from their text, and anything else is missing.
     try:
         if not isinstance(value, (str, int, float, bool)):
-            value = json.loads(str(value).lower()) if hasattr(value, "__float__") else None
+            value = loads(str(value).lower()) if hasattr(value, "__float__") else None
         return value if value == value and str(value) else None  # CPython cannot write a huge integer.
     except Exception:
         return None
@@ -282,17 +291,23 @@ def category(value, listed, other, labels, cuts=None):  # type: (Any, int, bool,
         place, second = _find(text, labels, _fold), _find(digits, labels, _fold)
         place = second if place < 0 else place
     else:
-        whole = len(digits) < 99 and re.match(r"\+?([0-9]+)(\.0*)?$", digits)
+        whole = len(digits) < 99 and match(r"\+?([0-9]+)(\.0*)?$", digits)
         place = int(whole.group(1)) if whole else -1
     if text and 0 <= place < listed:
         return place
     return listed if other and (text or cuts is None) else stand_in
 
 
-# A number with its decimal mark as a point: 1234.5, 1,234.5, 1 234.5, 1'234.5 or, in lakhs, 12,34,567.5.
-# N is the first digit, T three digits, and F any fraction. An underscore stands for a space.
-_SPELLINGS = r"inf(inity)? \d+F \.\d+ N\d?\d?(,T)+F N\d?\d?(_T)+F N\d?\d?('T)+F N\d?(,\d\d)+,TF"
-_SPELLINGS = _SPELLINGS.replace("N", "[1-9]").replace("T", r"\d\d\d").replace("F", r"(\.\d*)?")
+# The ways to begin a number whose decimal mark is a point: 1234, 1,234, 1 234 (with _ for the space), 1'234, 12,34,567.
+_SPELLINGS = r"""
+\d+
+[1-9]\d?\d?(,\d\d\d)+
+[1-9]\d?\d?(_\d\d\d)+
+[1-9]\d?\d?('\d\d\d)+
+[1-9]\d?(,\d\d)+,\d\d\d
+\.\d+
+inf(inity)?
+"""
 
 
 def number(value, low, high):  # type: (Any, float, float) -> Any
@@ -303,9 +318,9 @@ def number(value, low, high):  # type: (Any, float, float) -> Any
             value = {"true": 1, "false": 0}.get(text)
             for spelling in text.replace(",", " ").replace(".", ",").replace(" ", "."), text:
                 for whole in _SPELLINGS.split():
-                    if re.match("[-+]?" + whole + r"(e[-+]?\d+)?$", spelling):
-                        value = float(re.sub("[,_']", "", spelling))
-            if re.match(r"[-+]?[1-9]\d?\d?,\d\d\d$", text):
+                    if match("[-+]?" + whole + r"(\.\d*)?(e[-+]?\d+)?$", spelling):
+                        value = float(sub("[,_']", "", spelling))
+            if match(r"[-+]?[1-9]\d?\d?,\d\d\d$", text):
                 return None
         return float(min(max(value, low), high))
     except Exception:
@@ -354,12 +369,13 @@ def _field(given, layout):  # type: (Json, str) -> Any
         _check(type(entry) is _TYPES[letter] or (entry is None and kind == "O?"), name)
         _check(letter != "i" or int(least or 0) <= entry <= int(most or 2**40 - 1), name)
         _check(letter != "f" or abs(entry) < 1e150, name)
-        _check(letter != "l" or (entry.isdigit() and int(entry[:21]) < 2**64), name)
+        _check(letter != "l" or (entry.isdigit() and int(entry[:21]) < _WORD), name)
     return int(value) if letter == "l" else value
 
 
 def _fields(given, kind):  # type: (Any, str) -> Any
-    layouts = _LAYOUTS.partition("\n%s " % kind)[2].partition("\n")[0].split()
+    start = _LAYOUTS.find("\n%s " % kind) + 1
+    layouts = _LAYOUTS[start : _LAYOUTS.find("\n", start)].split()[1:]
     _check(type(given) is dict and len(given) == len(layouts) > 0, "a field of " + kind)
     return [_field(given, layout) for layout in layouts]
 
@@ -383,15 +399,15 @@ def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Any
     _check(kind in reads.split() and size in (0, fields[0]), "encoder")
     if kind == "or_missing":
         fields[0] = _encoder(fields[0], "cells shifted_bins", 0, None)
-    if kind == "prefix" and seed is not None:
+    if kind == "prefix" and seed:
         fields[-1] = seed
     return globals()[kind](*fields)
 
 
 class Question:
-    # `loss` is its epsilon in billionths, or None if it has no privacy. `seed` replaces that of a prefix.
+    # `loss` is its epsilon in billionths, or None if it has no privacy. In a survey, `salt` renews a prefix's seed.
 
-    def __init__(self, given, seed=None):  # type: (Json, Any) -> None
+    def __init__(self, given, salt=""):  # type: (Json, str) -> None
         self.name, self.columns, self.group, space, channel = _fields(given, "question")
         kind, space = _only(space, "space")
         fit = category  # type: Any
@@ -413,7 +429,8 @@ class Question:
         _check(len(self.columns) == len(spaces) and size <= 2**20 + 1, "columns")
         width, threshold, channel = _field(channel, "width:i"), _field(channel, "threshold:l"), dict(channel)
         del channel["width"], channel["threshold"]
-        symbols, slots, encode = encoder = _encoder(channel, reads, size, seed)
+        seed = coin(_short_hash("coins %d" % _short_hash(salt + self.name)), 1)
+        symbols, slots, encode = encoder = _encoder(channel, reads, size, salt and seed)
         _check(slots <= 2**30 and width in (16, 32, 64) and threshold * max(symbols, 2) <= 1 << width, "channel")
         missing = encode if "or_missing" in channel else or_missing(encoder, False, [], 0, 0)[2]
         self._steps = fit, spaces, encode, missing, symbols, width, threshold
@@ -442,32 +459,39 @@ class Question:
 
 class Card:
     # It raises ValueError for anything but a sound card. A study has `every` 0, and only period 0.
+    # It keeps its questions as text, which takes a quarter of the memory.
 
     def __init__(self, text):  # type: (str | bytes) -> None
         _check(len(text) <= 2**18, "its length")
-        given, self.digest = json.loads(text), _hash(text)
-        kind = "survey" if type(given) is dict and "survey" in given else "study"
-        _, name, key, questions, *terms = _fields(given, kind)
-        self.closes, self.every, turns, cycle, self.first = terms + [0, 1, 1, 0] if kind == "study" else [None] + terms
-        _check(0 < len(questions) <= (1 if kind == "study" else 256) and turns <= cycle, kind)
+        given = loads(text)
+        if type(given) is dict and "survey" in given:
+            _, name, key, questions, self.every, turns, cycle, self.first = _fields(given, "survey")
+            self.mark, self.closes, most = _short_hash("survey" + name), None, 256
+        else:
+            _, name, key, questions, self.closes = _fields(given, "study")
+            self.mark, self.every, self.first = _short_hash("study" + name), 0, 0
+            turns = cycle = most = 1
+        _check(0 < len(questions) <= most and turns <= cycle, "questions or turns")
         for entry in questions:
             if entry is not None:
                 Question(entry)
-        self._rota, self.mark = (key, turns, cycle, questions), _short_hash(kind + name)
+        self.digest, self._text, self._rota = _hash(text), text, (key, turns, cycle)
 
     def periods_to_turn(self, period, number):  # type: (int, int) -> int
-        key, turns, cycle, _ = self._rota
+        key, turns, cycle = self._rota
         progress = (period + coin(coin(key, 0), number)) * turns % cycle  # type: int
         return 0 if progress < turns else -((progress - cycle) // turns)
 
     def asked(self, period, number):  # type: (int, int) -> Any
         # The device's question in this period and its slot, or None.
-        key, _, _, questions = self._rota
+        collect()
+        key, questions = self._rota[0], loads(self._text)["questions"]
         entry = questions[coin(coin(key, 1 + period), number) % len(questions)]
         if entry is None or self.periods_to_turn(period, number):
             return None
-        seed = _short_hash("%d %d %s" % (key, period, entry["name"]))
-        question = Question(entry, coin(_short_hash("coins %d" % seed), 1) if self.every else None)
+        del questions  # To make room.
+        collect()
+        question = Question(entry, "%d %d " % (key, period) if self.every else "")
         return question, slot_of(number, question.slots, coin(key, 2**41 + period), question.slots, 1)
 
 
@@ -488,7 +512,7 @@ try:
         return aes(key, 1).encrypt(block)
 
 except ImportError:  # CPython has no AES, and nor have some boards.
-    _S_BOX = bytes.fromhex(
+    _S_BOX = unhexlify(
         "637c777bf26b6fc53001672bfed7ab76ca82c97dfa5947f0add4a2af9ca472c0b7fd9326363ff7cc34a5e5f171d8311504c723c3"
         "1896059a071280e2eb27b27509832c1a1b6e5aa0523bd6b329e32f8453d100ed20fcb15b6acbbe394a4c58cfd0efaafb434d3385"
         "45f9027f503c9fa851a3408f929d38f5bcb6da2110fff3d2cd0c13ec5f974417c4a77e3d645d197360814fdc222a908846eeb814"
@@ -510,26 +534,27 @@ except ImportError:  # CPython has no AES, and nor have some boards.
 
 
 def ccm(key, nonce, message, associated):  # type: (bytes, bytes, bytes, bytes) -> bytes
-    # RFC 3610, with a nonce of 13 bytes, a tag of 8, and under 256 associated bytes. It gives ciphertext and tag.
-    data, mac, stream = (b"\x59" if associated else b"\x19") + nonce + len(message).to_bytes(2, "big"), bytes(16), b""
-    for part in associated and bytes((0, len(associated))) + associated, message:
+    # RFC 3610, with the first 13 bytes of the nonce, and a tag of 8. It gives the ciphertext, and then the tag.
+    data = pack(">B13sH", 0x59 if associated else 0x19, nonce, len(message))
+    for part in associated and pack(">H", len(associated)) + associated, message:
         data += part + bytes(-len(part) % 16)
+    mac, stream = bytes(16), b""
     for start in range(0, len(data), 16):
         mac = _aes(key, _xor(mac, data[start:]))
-        stream += _aes(key, b"\1" + nonce + bytes((0, start // 16)))
+        stream += _aes(key, pack(">B13sH", 1, nonce, start // 16))
     return _xor(message, stream[16:]) + _xor(mac[:8], stream)
 
 
 def seal(key, context, number, body):  # type: (bytes, bytes, int, bytes) -> bytes
-    header = number.to_bytes(4, "big") + bytes((context[0], (context[1] + context[-1]) % 256))
-    tag = ccm(key, _hash(context + b"\1" + header + body)[:13], body, header)[-8:]
-    return header + ccm(key, _hash(context + b"\2" + tag)[:13], body, b"")[:-8] + tag
+    header = pack(">IBB", number, context[0], (context[1] + context[-1]) % 256)
+    tag = ccm(key, _hash(context + b"\1" + header + body), body, header)[-8:]
+    return header + ccm(key, _hash(context + b"\2" + tag), body, b"")[:-8] + tag
 
 
 def is_receipt(key, context, packet, receipt):  # type: (bytes, bytes, bytes, bytes) -> bool
     # The comparison is of hashes, so that its time gives no clue to the tag.
     clear = packet[:6] + receipt[6:7]
-    return _hash(receipt) == _hash(clear + ccm(key, _hash(context + b"\3" + clear + packet)[:13], b"", clear))
+    return _hash(receipt) == _hash(clear + ccm(key, _hash(context + b"\3" + clear + packet), b"", clear))
 
 
 # The ledger is one JSON object, which processes and threads change atomically. It has no lock, so that a crash can
@@ -568,7 +593,7 @@ def _newest(folder, prune=0):  # type: (str, int) -> int
     # With `prune`, it removes the versions before that one, and all drafts up to it.
     newest = 0
     for name in os.listdir(folder):
-        found = re.match(r"ledger-(\d+)(\.|$)", name)
+        found = match(r"ledger-(\d+)(\.|$)", name)
         if found:
             version, draft = int(found.group(1)), "." in name
             newest = max(newest, 0 if draft else version)
@@ -577,30 +602,35 @@ def _newest(folder, prune=0):  # type: (str, int) -> int
     return newest
 
 
+def _load(folder, version):  # type: (str, int) -> Any
+    if not version:
+        return {"format": 1, "budget": 8 * UNITS, "per": _NEVER, "latest": _EARLIEST, "dates": [], "losses": []}
+    with open("%s/ledger-%d/state" % (folder, version), "rb") as file:
+        check, text = file.read(32), file.read()
+    state = loads(text) if check == _hash(text) else {}
+    if state.get("format") != 1:  # To start afresh would renew the budget.
+        raise OSError("the ledger in " + folder + " is damaged, or from a later version")
+    return state
+
+
 def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
     # Make a change in the body of `for state, home in ledger(...)`. When the loop ends, it is on disk. The body runs
     # again after a clash with another writer, and must not then do its work twice.
     #
-    # `state` has the budget and each charge, as [date, loss]. `home` is its part for one device of one referee. There
-    # `answered` has [mark, end of period] for each study and survey, and `waiting` [packet, context, mark, expiry].
+    # `state` has the budget, and the date and loss of each charge. `home` is its part for one device of one referee.
+    # Its `answered` has [mark, end of period] for each study or survey, and `waiting` [packet, context, mark, expiry].
     while True:
         collect()
         version = _newest(folder)
         path = "%s/ledger-%d" % (folder, version + 1)
         draft = "%s.%d" % (path, private_draw(64))
-        state = {"format": 1, "budget": 8 * UNITS, "per": 0, "latest": _EARLIEST, "charges": []}  # type: Json
         try:
-            if version:
-                with open("%s/ledger-%d/state" % (folder, version), "rb") as file:
-                    check, text = file.read(32), file.read()
-                state = json.loads(text) if check == _hash(text) else {}
-                if state.get("format") != 1:  # To start afresh would renew the budget.
-                    raise OSError("the ledger in " + folder + " is damaged, or from a later version")
-            check = _hash(json.dumps(state))
+            state = _load(folder, version)
+            check = _hash(dumps(state))
             yield state, state.setdefault(name, {"answered": [], "waiting": []})
-            text = json.dumps(state).encode()
+            text = dumps(state).encode()
             if _hash(text) != check:
-                os.mkdir(draft)
+                os.mkdir(draft, *_PRIVATE)
                 _write(draft + "/state", _hash(text) + text)
                 _sync(draft)
                 os.rename(draft, path)
@@ -616,36 +646,39 @@ def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
             return
 
 
-def _counts(state, date, now):  # type: (Json, Any, int) -> bool
-    # A charge under a clock that was unset, or had gone back, has no date until the clock catches up.
-    return not state["per"] or date is None or date >= now - state["per"]
-
-
 def _left(state, now):  # type: (Json, int) -> int
     left = state["budget"]  # type: int
-    for date, loss in state["charges"]:
-        left -= loss * _counts(state, date, now)
+    for date, loss in zip(state["dates"], state["losses"]):
+        if date >= now - state["per"]:
+            left -= loss
     return left
 
 
 def _charge(state, loss, now):  # type: (Json, int, int) -> None
-    charges = state["charges"]
+    dates, losses = state["dates"], state["losses"]
     if loss:
-        charges.append([None, loss])
-    for charge in charges:
-        if charge[0] is None and now >= state["latest"]:
-            charge[0] = state["latest"] = now
-    # Old charges merge under the later date, so the ledger stays small, and nothing can lapse too soon.
-    while len(charges) > 64 or (len(charges) > 8 and not (state["per"] and _counts(state, charges[1][0], now))):
-        charges[1][1] += charges[0][1]
-        del charges[0]
+        dates.append(_NEVER)
+        losses.append(loss)
+    # A charge under a clock that was unset, or had gone back, has no date until the clock catches up.
+    while now >= state["latest"] and _NEVER in dates:
+        dates[dates.index(_NEVER)] = state["latest"] = now
+    # To keep the ledger small, a charge joins the next one, and so cannot lapse too soon. The oldest goes first, unless
+    # the next is yet to lapse. Then, of more than 64, the one goes whose neighbours are closest in time.
+    while len(dates) > 8:
+        place = 0
+        if dates[1] >= now - state["per"]:
+            if len(dates) <= 64:
+                return
+            place = min(range(1, 64), key=lambda place: dates[place + 1] - dates[place - 1])
+        losses[place + 1] += losses[place]
+        del dates[place], losses[place]
 
 
-# The network. A deadline is a time in nanoseconds, by `_ticks`.
+# The network. A deadline is a time by `_ticks`.
 
 
 def _wait(deadline):  # type: (int) -> float
-    seconds = (deadline - _ticks()) / 1e9
+    seconds = (deadline - _ticks()) / _SECOND
     if seconds < 0.001:
         raise OSError("timed out")
     return seconds
@@ -655,11 +688,20 @@ def _share(deadline, parts):  # type: (int, int) -> int
     return (deadline + (parts - 1) * _ticks()) // parts
 
 
+def _try(step, *arguments):  # type: (Any, *object) -> str
+    # Why the step failed, or nothing.
+    try:
+        step(*arguments)
+    except (OSError, ValueError, MemoryError) as error:
+        return str(error) or repr(error)
+    return ""
+
+
 def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) -> Any
     # Send to each address of the referee's until one replies: with a datagram, or with a stream to its end.
     import socket
 
-    url = re.match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])  # type: Any
+    url = match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])  # type: Any
     scheme, host, _, port, _ = map(url.group, range(1, 6))
     stream, secure, found = carrier == "http", carrier == "http" and scheme != "http://", []
     kind, failure = socket.SOCK_STREAM if stream else socket.SOCK_DGRAM, OSError("cannot find " + host)
@@ -719,14 +761,14 @@ def _exchange(link, request, stream, deadline):  # type: (Any, bytes, bool, int)
             link.settimeout(seconds)
             done = link.send(request) if request else link.recv(2**16)
         if done is None:
-            time.sleep(0.005)
+            sleep(0.005)
         elif request:
             request = request[done:]
         else:
             collect()
             reply.extend(done)
             start = reply.find(b"\r\n\r\n") + 4
-            length = re.search(b"\ncontent-length: *([0-9]+)", bytes(reply[:start]).lower())
+            length = search(b"\ncontent-length: *([0-9]+)", bytes(reply[:start]).lower())
             ended = not done or (start > 3 and reply[9:12] == b"304")  # A board may miss the end of a TLS stream.
             if not stream or (len(reply) - start >= int(length.group(1)) if length else ended):
                 return bytes(reply)
@@ -739,7 +781,7 @@ def _http(config, call, headers, body, deadline):  # type: (Json, str, str, byte
     head = "%s /%s HTTP/1.0\r\nHost: %s\r\nContent-Length: %d\r\n%s\r\n"
     head %= "POST" if body else "GET", path, host, len(body), headers
     reply, _, body = _talk(config, "http", head.encode() + body, deadline).partition(b"\r\n\r\n")
-    _check(re.match(rb"HTTP/1.. \d\d\d", reply), "the reply")
+    _check(match(rb"HTTP/1.. \d\d\d", reply), "the reply")
     status = int(reply[9:12])
     if status not in (200, 304):
         raise OSError(status, "the referee says " + repr(body[:200].strip())[1:])
@@ -755,8 +797,8 @@ def _names(given):  # type: (Any) -> Json
 
 
 def _identity(given):  # type: (Any) -> Json
-    _check(type(given) is dict and len(bytes.fromhex(_field(given, "key:s"))) == 16, "key")
-    return {"number": _field(given, "number:i"), "key": given["key"]}
+    _check(type(given) is dict and len(unhexlify(_field(given, "key:s"))) == 16, "key")
+    return {"number": _field(given, "number:i:16777216:4294967295"), "key": given["key"]}
 
 
 class Device:
@@ -788,7 +830,7 @@ class Device:
     ):  # type: (...) -> None
         collect()
         _check(budget is None or (type(budget) in (int, float) and 0 <= budget <= UNITS), "budget")
-        span = re.match(r" *([1-9]\d*) ?([smhd]) *$", str(per))
+        span = match(r" *([1-9]\d*) ?([smhd]) *$", str(per))
         _check(span or per is None, "per, as in 90s, 15m, 6h or 28d,")
         _check(type(allow_exact) is bool and type(max_bits) is int, "allow_exact or max_bits")  # "false" would consent.
         self._policy = None if columns is None else _names(columns), _names(public), allow_exact, max_bits
@@ -803,7 +845,7 @@ class Device:
                 pass  # It exists, or else the ledger will say so.
         try:
             with open(file, "rb") as opened:
-                config = json.load(opened)
+                config = load(opened)
             _check(type(config) is dict and config.get("format") == 1, "format")
             token = config.get("token")
             own = {} if token else _identity(config)
@@ -823,7 +865,7 @@ class Device:
         for terms, home in ledger(folder, name):
             home.update(own)
             if budget is not None:
-                terms["budget"], terms["per"] = int(budget) * UNITS + int(budget % 1 * UNITS + 0.001), 0
+                terms["budget"], terms["per"] = int(budget) * UNITS + int(budget % 1 * UNITS + 0.001), _NEVER
             if span:
                 terms["per"] = int(span.group(1)) * (1, 60, 3600, 86400)["smhd".find(span.group(2))]
         if self._card_lines() is None:
@@ -838,29 +880,33 @@ class Device:
 
     def flush(self, timeout=2):  # type: (float) -> bool
         """Fetch the cards, answer what is due, and send. True once all is acknowledged."""
-        deadline, pause, carriers, self.error = _ticks() + int(min(timeout, 1e6) * 1e9), UNITS // 4, self._carriers, ""
+        deadline = _ticks() + int(min(timeout, 10**6) * _SECOND)
+        carriers, pause = self._carriers, _SECOND // 4
         parts = 1 + ("udp" in carriers)  # UDP may work where HTTP does not, so it is left half the time.
+        self.error = no_cards = failure = ""
         try:
             if self._stopped(*next(self._edit())):
                 return True
-            fresh = (self._token or "http" in carriers) and self._try(self._refresh, _share(deadline, parts))
+            if self._token or "http" in carriers:
+                self.error = no_cards = _try(self._refresh, _share(deadline, parts))
             waiting = self.packets()
             while waiting and carriers and _ticks() < deadline:
-                pause = min(pause * (384 + private_draw(8)) // 512, 30 * UNITS)
-                resend = _ticks() + pause
+                pause = min(pause * (384 + private_draw(8)) // 512, 30 * _SECOND)
+                resend = min(_ticks() + pause, deadline)
                 for packet in waiting if "udp" in carriers else ():
-                    self._try(self._send_by_udp, packet, min(deadline, _ticks() + pause))
+                    failure = _try(self._send_by_udp, packet, min(_ticks() + pause, deadline)) or failure
                 if "http" in carriers:
-                    self._try(self._send_by_http, _share(deadline, parts))
-                waiting, pause = self._waiting(), 2 * pause
+                    failure = _try(self._send_by_http, _share(deadline, parts)) or failure
+                waiting = self._waiting()
                 if waiting:
-                    time.sleep(max(0, min(resend, deadline) - _ticks()) / 1e9)
+                    sleep(max(0, resend - _ticks()) / _SECOND)
+                pause *= 2
         except OSError as error:
             self.error = str(error)
             return False
         if waiting:
-            self.error = self.error or "no receipt has come"
-        return not waiting and bool(fresh or not self._token)
+            self.error = failure or self.error or "no receipt has come"
+        return not (waiting or (no_cards and self._token))
 
     def packets(self):  # type: () -> list[bytes]
         """Answer what is due, with no network. It gives the list of unacknowledged packets."""
@@ -872,13 +918,12 @@ class Device:
             if "key" not in home or self._stopped(state, home):
                 waiting.clear()
                 continue
-            for card in self._cards():
+            for card in reversed(self._cards(self.refusals)):  # Of a survey's cards that have begun, the last counts.
                 held.add(card.mark)
                 period = card.every and int(now) // card.every
                 if period >= card.first and card.mark not in begun:
                     begun.add(card.mark)
                     self._answer(state, home, card, period, now)
-                del card  # A board may have no room for two.
             for entry in waiting:
                 if entry[2] not in held:
                     entry[3] = -1  # Its card has gone, so this is its last try.
@@ -889,13 +934,15 @@ class Device:
 
     def acknowledge(self, receipt):  # type: (bytes) -> int | None
         """Take a receipt. It gives the verdict, or None if it is for no waiting packet."""
-        verdict, unhex = None, bytes.fromhex
+        verdict = None
         for _, home in self._edit():
             for entry in home["waiting"][:]:
-                if is_receipt(unhex(home["key"]), unhex(entry[1]), unhex(entry[0]), bytes(receipt)):
+                if is_receipt(unhexlify(home["key"]), unhexlify(entry[1]), unhexlify(entry[0]), bytes(receipt)):
                     verdict = receipt[6]
                     if verdict != EARLY:
                         home["waiting"].remove(entry)
+            if verdict:
+                self.error = "a packet got verdict %d (1 late, 2 malformed, 3 not asked, 4 revoked, 5 early)" % verdict
             if verdict == REVOKED:
                 home["revoked"], home["waiting"] = self._invite, []
         return verdict
@@ -909,12 +956,11 @@ class Device:
     def next_turn(self):  # type: () -> float | None
         """The seconds until a later period gives the device a turn in a survey, or None."""
         now, number, waits = self._now(), next(self._edit())[1].get("number"), []
-        for card in self._cards():
+        for card in self._cards([]):
             every = card.every
             if every and number and now >= _EARLIEST:
                 period = max(int(now) // every + 1, card.first)
                 waits.append((period + card.periods_to_turn(period, number)) * every - now)
-            del card
         return min(waits) if waits else None
 
     def opt_out(self, out=True):  # type: (bool) -> None
@@ -925,13 +971,13 @@ class Device:
 
     def _now(self):  # type: () -> Any
         # Some boards count from 2000.
-        return self._clock() if self._clock else time.time() + 946684800 * (time.gmtime(0)[0] == 2000)
+        return self._clock() if self._clock else time() + 946684800 * (gmtime(0)[0] == 2000)
 
     def _stopped(self, state, home):  # type: (Json, Json) -> Any
         return state.get("out") or home.get("revoked") == self._invite
 
     def _waiting(self):  # type: () -> list[bytes]
-        return [bytes.fromhex(entry[0]) for entry in next(self._edit())[1]["waiting"]]
+        return [unhexlify(entry[0]) for entry in next(self._edit())[1]["waiting"]]
 
     def _card_lines(self):  # type: () -> bytes | None
         # The text of each card, as provisioned or last fetched. They stay on disk, to spare a board's memory.
@@ -941,15 +987,15 @@ class Device:
         except OSError:
             return None
 
-    def _cards(self):  # type: () -> Any
-        # The last comes first, since of a survey's cards that have begun, it is the one that counts.
-        lines = (self._card_lines() or b"").split(b"\n")[:-1]
-        while lines:
+    def _cards(self, refusals):  # type: (list[str]) -> list[Card]
+        cards = []
+        for text in (self._card_lines() or b"").split(b"\n")[:-1]:
             try:
                 collect()
-                yield Card(lines.pop())
+                cards.append(Card(text))
             except Exception as error:
-                self.refusals.append("a card is refused: %s" % error)
+                refusals.append("a card is refused: %s" % error)
+        return cards
 
     def _answer(self, state, home, card, period, now):  # type: (Json, Json, Card, int, int) -> None
         every, mark, number, answered = card.every, card.mark, home["number"], home["answered"]
@@ -974,8 +1020,8 @@ class Device:
         # All is decided, and only now is a value read.
         symbol = question.answer(list(map(self._value, question.columns, (columns, columns))), slot)
         body = question.body(symbol, group and self._value(group, public))
-        context = card.digest + period.to_bytes(8, "big")
-        packet = seal(bytes.fromhex(home["key"]), context, number, body)
+        context = card.digest + pack(">Q", period)
+        packet = seal(unhexlify(home["key"]), context, number, body)
         home["waiting"].append([packet.hex(), context.hex(), mark, end and end + every])
         if last > 0:
             answered.remove([mark, last])
@@ -988,28 +1034,20 @@ class Device:
         place = _find(owners[_name_key(name)] if owners else name, names, _name_key)
         return self._values[names[place]] if place >= 0 else None
 
-    def _try(self, step, *arguments):  # type: (Any, *object) -> bool
-        try:
-            step(*arguments)
-        except (OSError, ValueError, MemoryError) as error:
-            self.error = str(error) or repr(error)
-            return False
-        return True
-
     def _refresh(self, deadline, again=True):  # type: (int, bool) -> None
         # Enrol if need be, and replace the cards at hand by the referee's.
         config, token, bearer = self._config, self._token, "Authorization: Bearer %s\r\n"
         for _, home in self._edit():
-            secret = home.setdefault("secret", private_draw(64) << 64 | private_draw(64))
+            secret = home.setdefault("secret", os.urandom(16).hex())
         if "key" not in home:
-            body = ('{"credential":"%s"}' % _hash(str(secret) + token).hex()).encode()
-            found = _identity(json.loads(_http(config, "enrol", bearer % token, body, deadline) or "0"))
+            body = ('{"credential":"%s"}' % _hash(secret + token).hex()).encode()
+            found = _identity(loads(_http(config, "enrol", bearer % token, body, deadline) or "0"))
             for _, home in self._edit():
                 home.update(found, invite=self._invite)
         key, held = home["key"], _hash(self._card_lines() or b"")[:8].hex()
         headers = bearer % "%d.%s" + 'If-None-Match: "%s"\r\n'
         try:
-            headers %= home["number"], _hash(b"cards" + bytes.fromhex(key))[:16].hex(), held
+            headers %= home["number"], _hash(b"cards" + unhexlify(key))[:16].hex(), held
             self._hold(_http(config, "cards", headers, b"", deadline))
         except OSError as error:
             if error.errno not in (401, 403):
@@ -1035,9 +1073,9 @@ class Device:
     def _send_by_http(self, deadline):  # type: (int) -> None
         body = b""
         for packet in self._waiting():
-            body += len(packet).to_bytes(2, "big") + packet
+            body += pack(">H", len(packet)) + packet
         body = body and _http(self._config, "packets", "", body, deadline)
-        while body:
+        while body[1:]:
             end = 2 + body[1]  # A receipt is short.
             self.acknowledge(body[2:end])
             body = body[end:]

@@ -142,5 +142,5 @@ def test_the_folder_is_its_owners_alone_and_holds_no_value(tmp_path):
     device = lite.Device(provisioned(tmp_path, study()), folder := tmp_path / "new" / "state")
     device.record(os="a secret")
     device.packets()
-    assert folder.stat().st_mode & 0o077 == 0
+    assert {path.stat().st_mode & 0o077 for path in (folder, *folder.glob("ledger-*"))} == {0}
     assert not any(b"secret" in path.read_bytes() for path in folder.glob("*/*"))

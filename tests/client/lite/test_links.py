@@ -167,6 +167,7 @@ def test_the_same_packet_is_sent_until_a_true_receipt_comes_even_where_no_thread
         raise RuntimeError("can't create new thread at interpreter shutdown")
 
     def lossy(own):
+        heard.append(own.recv(99))
         for reply in lambda packet: packet, lambda packet: receipt(study(), packet):
             packet, sender = own.recvfrom(99)
             heard.append(packet)
@@ -176,7 +177,7 @@ def test_the_same_packet_is_sent_until_a_true_receipt_comes_even_where_no_thread
         device = lite.Device(provisioned(tmp_path, study(), udp=udp), tmp_path / "state")
         monkeypatch.setattr(threading.Thread, "start", exiting)
         assert device.flush(10)
-    assert (len(heard), len(set(heard)), device.packets()) == (2, 1, [])
+    assert (len(heard), len(set(heard)), device.packets(), device.error) == (3, 1, [], "")
 
 
 @pytest.mark.parametrize(
@@ -190,8 +191,15 @@ def test_a_bad_reply_keeps_the_cards_at_hand(tmp_path, reply):
 
     with false_referee(socket.SOCK_STREAM, replying) as http:
         device = lite.Device(provisioned(tmp_path, study(), http=f"http://{http}"), tmp_path / "state")
-        assert not device._try(device._refresh, lite._ticks() + 10**10)
-    assert device.error.isprintable()
+        error = lite._try(device._refresh, lite._ticks() + 10**10)
+    assert error and error.isprintable()
+    assert len(device.packets()) == 1
+
+
+def test_a_page_in_place_of_receipts_leaves_the_packet_waiting(tmp_path, monkeypatch):
+    monkeypatch.setattr(lite, "_http", lambda config, call, *_: b"?" if call == "packets" else None)
+    device = lite.Device(provisioned(tmp_path, study(), http="http://127.0.0.1:9"), tmp_path / "state")
+    assert not device.flush(0.2)
     assert len(device.packets()) == 1
 
 

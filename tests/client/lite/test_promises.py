@@ -151,6 +151,35 @@ def test_no_stretch_passes_the_budget_under_a_greedy_rota(tmp_path):
     assert np.convolve(made, np.ones(101, int)).max() == 80 < sum(made)
 
 
+@pytest.mark.parametrize("turns", [100, 672])
+def test_hundreds_of_charges_in_a_stretch_lapse_nearly_on_time_and_never_early(turns):
+    """The device has a turn each hour, and a budget that just pays for them all."""
+    state, taken = lite._load("", 0) | {"budget": turns, "per": turns * 3600 - 1}, []
+    for now in range(START, START + 8 * turns * 3600, 3600):
+        taken.append(lite._left(state, now) > 0)
+        lite._charge(state, taken[-1], now)
+        assert lite._left(state, now) <= turns - sum(taken[-turns:])
+    assert np.mean(taken) > 0.93
+    assert len(state["dates"]) == 64
+
+
+def test_a_card_with_a_name_that_is_no_unicode_is_refused_and_blocks_no_other(tmp_path):
+    device = device_for(tmp_path, study(), survey().text.replace('"name":"os"', r'"name":"\ud800"'))
+    assert (len(device.packets()), len(device.refusals)) == (1, 1)
+
+
+@pytest.mark.parametrize("number", [2**24 - 1, 2**32])
+def test_a_number_that_no_packet_can_carry_is_named(tmp_path, number):
+    with pytest.raises(ValueError, match="number is"):
+        lite.Device(provisioned(tmp_path, study(), number=number), tmp_path / "state")
+
+
+def test_a_packet_that_was_not_stored_leaves_the_verdict_as_the_error(tmp_path):
+    device = device_for(tmp_path, study())
+    device.acknowledge(receipt(study(), *device.packets(), lite.LATE))
+    assert "verdict 1" in device.error
+
+
 def test_of_a_surveys_cards_the_last_that_has_begun_is_answered(tmp_path):
     today = START // DAY
     cards = survey(), survey(first=today, epsilon=2), survey(first=today + 1, epsilon=3)
