@@ -72,7 +72,7 @@ def observe_answers(trial: Trial, rng: np.random.Generator) -> Observations:
         if trial.task.answer == "shares":
             yield from _against_projection(entries)
     if not trial.keys.get("stop_early"):  # There the number of devices depends on the answers.
-        yield from _spread(trial, results, pair)
+        yield from _spread(trial, results, pair, rng)
 
 
 def flaws(trial: Trial, result: Result) -> Iterator[str]:
@@ -155,7 +155,9 @@ def _stderr(entries: Entries, place: int) -> float:
     return (entries.high[place] - entries.low[place]) / 4 if np.isnan(stated) else stated
 
 
-def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -> Observations:
+def _spread(
+    trial: Trial, results: tuple[Result, Result], pair: list[Entries], rng: np.random.Generator
+) -> Observations:
     """In variances. A curve is taken as a whole, and heavy hitters only where the commonest stands clear."""
     first, second = pair
     if trial.task.answer == "top":
@@ -180,7 +182,9 @@ def _spread(trial: Trial, results: tuple[Result, Result], pair: list[Entries]) -
     may_stand_still = np.isnan(first.truth).all() and trial.setting.data["shape"] in TIED
     well_seen = known.copy()
     for end in _sticking_points(trial, results[0]):
-        well_seen &= (first.truth - end) ** 2 > 2**2 * stated
+        # Chosen by their own errors, entries would be those that read low in both runs, and so differ little.
+        errors = np.sqrt(stated) if trial.task.answer == "top" else trial.usual_stderr(rng)
+        well_seen &= np.abs(first.truth - end) > 2 * errors
     # A result that says it is cautious gives a bound, and not an estimate of the spread.
     excused = values < 1000 or may_stand_still or any("cautious" in note for each in results for note in each.notes)
     for name, flags in chosen.items():

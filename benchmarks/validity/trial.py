@@ -12,6 +12,7 @@ import numpy as np
 import fewbits
 from benchmarks.validity.data import source_of
 from benchmarks.validity.settings import Keys, Setting, resolved
+from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.choice import choose
 from fewbits.protocols.protocol import Protocol
 from fewbits.protocols.stats.widening import widen_to_hold
@@ -30,6 +31,7 @@ class Trial:
         self.task, self.law = self.source.task, self.source.law
         self.keys = setting.study | self.source.keys
         self._studies: dict[str, tuple[fewbits.Study, Resolved]] = {}
+        self._stderr: Floats | None = None
 
     def resolved(self, **changes: Any) -> Resolved:
         return self._study(changes)[1]
@@ -40,6 +42,12 @@ class Trial:
     def run(self, rng: np.random.Generator, distance: float = 0, **changes: Any) -> fewbits.Result:
         study = self._study(changes)[0]
         return fewbits.run(study, self.source.draw(study.users, rng, distance), seed=int(rng.integers(2**63)))
+
+    def usual_stderr(self, rng: np.random.Generator) -> Floats:
+        """From a run that no check scores."""
+        if self._stderr is None:
+            self._stderr = np.array(self.run(rng).stderr, float).ravel()
+        return self._stderr
 
     def loss(self, rng: np.random.Generator, **changes: Any) -> float:
         """That of one run, in the power in which the task averages it."""
