@@ -28,7 +28,6 @@ POWER_LOST = {OVER_LESS: 0.05, OVER_NAMED: 0.15}
 NEGLIGIBLE = 0.1  # Of the predicted error. Where two errors are both far below that, their ratio means little.
 ANSWERS = "answers"
 _NEAR_THE_GUESS = 0.05
-_FEW_TO_SEARCH = 500
 
 Probe = Callable[[np.random.Generator], Observations]
 
@@ -57,7 +56,7 @@ def _probes(trial: Trial) -> dict[str, Probe]:
                 protocols = trial.protocol(**better), trial.protocol(**worse)
                 if protocols[0].name != protocols[1].name or better.keys() - {"protocol", "model"}:
                     predicted = protocols[0].predict(trial.resolved(**better))
-                    if not _is_excused(trial, name, {each.name for each in protocols}, predicted):
+                    if not _is_excused(trial, name, predicted):
                         probes[name] = partial(_observe_pair, trial, name, better, worse, factor, predicted)
     return probes
 
@@ -75,13 +74,10 @@ def _is_right_by_luck(trial: Trial) -> bool:
     return bool(np.abs(trial.law.below(low + ranks * (high - low)) - ranks).max() < _NEAR_THE_GUESS)
 
 
-def _is_excused(trial: Trial, name: str, names: set[str], predicted: float) -> bool:
-    """Three comparisons of means that no choice of protocol can win on all data."""
+def _is_excused(trial: Trial, name: str, predicted: float) -> bool:
+    """Two comparisons of means that no choice of protocol can win on all data."""
     if trial.task.quantity != "mean" or trial.task.null:
         return False
-    # With no sigma and few users, rounding wins on wide data and a search on tight data, and `auto` cannot see which.
-    if names == {"bounded", "gaussian-search"} and trial.keys["users"] < _FEW_TO_SEARCH:
-        return True
     # While the noise passes the error of guessing the middle, the first evidence only moves a good guess away.
     if predicted > np.linalg.norm(trial.law.mean - sum(trial.source.ends) / 2):
         return True
