@@ -9,8 +9,9 @@
 #
 # The parts come in this order: coins, encoders, values, cards, sealing, the ledger, the network, and `Device`.
 #
-# A board holds all of this in memory, and there every function, comprehension and docstring has a price. So the file
-# has comments in place of most docstrings and annotations. It keeps to what MicroPython has: no pathlib or contextlib.
+# A board that imports the source parses all of it at once, at about 250 bytes for each line of code and none for a
+# comment. So the file has comments in place of most docstrings and annotations. It keeps to what MicroPython has: no
+# pathlib or contextlib. `python -m benchmarks lite` measures the heap that it needs.
 
 import os
 import sys
@@ -24,12 +25,7 @@ from time import gmtime, sleep, time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator  # noqa: F401
-    from typing import Any
-
-    Json = dict[str, Any]
-    Draw = Callable[[int], int]  # Gives a private uniform integer of so many bits.
-    Encoder = tuple[int, int, Callable[..., int]]  # Its symbols, its slots, and the symbol for a value, slot and Draw.
+    from typing import Any  # noqa: F401
 
 _BOARD = sys.implementation.name == "micropython"
 if _BOARD:
@@ -92,11 +88,6 @@ def coin(seed, counter):  # type: (int, int) -> int
     return state ^ state >> 31
 
 
-def _scramble(half, key, counter):  # type: (int, int, int) -> int
-    mixed = (half ^ coin(key, counter)) * 0x9E3779B1 % 2**32
-    return (mixed ^ mixed >> 15) * 0x85EBCA6B % 2**32
-
-
 def position(ticket, users, key):  # type: (int, int, int) -> int
     # Where a public shuffle of `users` tickets puts this one.
     block, place = divmod(ticket, users)
@@ -104,9 +95,13 @@ def position(ticket, users, key):  # type: (int, int, int) -> int
     high_count = -(-users >> low_bits)
     while True:
         high, low = divmod(place, 1 << low_bits)
-        for step in 4 * block, 4 * block + 2:
-            low ^= _scramble(high, key, step) >> 32 - low_bits
-            high = (high + ((_scramble(low, key, step + 1) >> 16) * high_count >> 16)) % high_count
+        for step in range(4 * block, 4 * block + 4):  # Each half in turn is changed by a scramble of the other.
+            mixed = ((low if step % 2 else high) ^ coin(key, step)) * 0x9E3779B1 % 2**32
+            mixed = (mixed ^ mixed >> 15) * 0x85EBCA6B % 2**32
+            if step % 2:
+                high = (high + ((mixed >> 16) * high_count >> 16)) % high_count
+            else:
+                low ^= mixed >> 32 - low_bits
         place = high << low_bits | low
         if place < users:
             return place
@@ -116,22 +111,23 @@ def slot_of(ticket, users, key, slots, round_number):  # type: (int, int, int, i
     return (position(ticket, users, key) + coin(key, 2**40 + round_number)) % slots
 
 
-# Encoders and noise
+# Encoders and noise. An encoder is three things: its number of symbols, its number of slots, and a function
+# `encode(value, slot, draw)` that gives the symbol. `draw(bits)` gives a private uniform integer of so many bits.
 
 # A primitive polynomial of each degree from 1, without its leading term.
 _POLYNOMIALS = 1, 3, 3, 3, 5, 3, 3, 29, 17, 9, 5, 83, 27, 43, 3, 45, 9, 39, 39, 9, 5
 
 
-def identity(size):  # type: (int) -> Encoder
+def identity(size):  # type: (int) -> tuple[int, int, Any]
     return size, 1, lambda value, slot, draw: value
 
 
-def linear_hash(size, bits, stride):  # type: (int, int, int) -> Encoder
+def linear_hash(size, bits, stride):  # type: (int, int, int) -> tuple[int, int, Any]
     degree = _bit_length(size - 1 | 1)
     slots, polynomial = (1 << degree) - 1, 1 << degree | _POLYNOMIALS[degree - 1]
     _check(bits <= degree and stride <= slots, "linear_hash")
 
-    def encode(value, slot, draw):  # type: (int, int, Draw) -> int
+    def encode(value, slot, draw):  # type: (int, int, Any) -> int
         vector, symbol = 1, 0
         for digit in bin(slot * stride)[2:]:  # A power of z. Squaring a polynomial over bits spreads them out.
             vector = int(bin(vector)[2:], 4) << int(digit)
@@ -145,10 +141,10 @@ def linear_hash(size, bits, stride):  # type: (int, int, int) -> Encoder
     return 1 << bits, slots, encode
 
 
-def partition(size, symbols, slots, seed):  # type: (int, int, int, int) -> Encoder
+def partition(size, symbols, slots, seed):  # type: (int, int, int, int) -> tuple[int, int, Any]
     _check(symbols <= size and size * slots <= 2**23 + 8, "partition")
 
-    def encode(value, slot, draw):  # type: (int, int, Draw) -> int
+    def encode(value, slot, draw):  # type: (int, int, Any) -> int
         own, rank = coin(seed, slot * size + value), 0
         for other in range(size):
             rank += coin(seed, slot * size + other) < own
@@ -157,15 +153,15 @@ def partition(size, symbols, slots, seed):  # type: (int, int, int, int) -> Enco
     return symbols, slots, encode
 
 
-def blocks(size, length):  # type: (int, int) -> Encoder
+def blocks(size, length):  # type: (int, int) -> tuple[int, int, Any]
     _check(length <= size, "blocks")
     return length + 1, -(-size // length), lambda value, slot, draw: (length, value % length)[value // length == slot]
 
 
-def cells(count, strata, origin, last, widths):  # type: (int, int, float, int, Any) -> Encoder
+def cells(count, strata, origin, last, widths):  # type: (int, int, float, int, Any) -> tuple[int, int, Any]
     _check(widths == [0] or (widths and min(widths) > 0), "widths")
 
-    def encode(value, slot, draw):  # type: (float, int, Draw) -> int
+    def encode(value, slot, draw):  # type: (float, int, Any) -> int
         stratum, question = divmod(slot, len(widths))
         if not widths[question]:
             return int(value > origin)
@@ -175,11 +171,11 @@ def cells(count, strata, origin, last, widths):  # type: (int, int, float, int, 
     return count, len(widths) * (strata or 1), encode
 
 
-def shifted_bins(bins, shifts, knots, ranks):  # type: (int, int, Any, Any) -> Encoder
+def shifted_bins(bins, shifts, knots, ranks):  # type: (int, int, Any, Any) -> tuple[int, int, Any]
     _check(knots == sorted(set(knots)) and 2 <= len(knots) == len(ranks) <= 256, "knots")
     _check(ranks == sorted(set(ranks)) and ranks[0] == 0 and ranks[-1] == (bins - 1) * shifts + 1, "ranks")
 
-    def encode(value, slot, draw):  # type: (float, int, Draw) -> int
+    def encode(value, slot, draw):  # type: (float, int, Any) -> int
         value = min(max(value, knots[0]), knots[-1])
         above = max(1, _count_below(knots, value))
         knot, rank = knots[above - 1], ranks[above - 1]
@@ -196,12 +192,12 @@ def fingerprint(start, seed):  # type: (bytes, int) -> int
     return coin(seed, total)
 
 
-def prefix(length, widths, degree, bits, seed, base_of=None):  # type: (int, Any, int, int, int, Any) -> Encoder
+def prefix(length, widths, degree, bits, seed, base_of=None):  # type: (int, Any, int, int, int, Any) -> Any
     # No card has a list of prefixes. Where the wire does, `base_of` gives a prefix's base.
     _check(widths and max(widths) <= length, "widths")
     symbols, slots, hashed = linear_hash(1 << degree, bits, 1)
 
-    def encode(value, slot, draw):  # type: (bytes, int, Draw) -> int
+    def encode(value, slot, draw):  # type: (bytes, int, Any) -> Any
         width = widths[slot % len(widths)]
         base = base_of(value[:width]) if base_of else fingerprint(value[:width], seed) >> 64 - degree
         return hashed(base ^ (width < length and value[width]), (coin(seed, slot) >> 32) % slots, draw)
@@ -209,13 +205,13 @@ def prefix(length, widths, degree, bits, seed, base_of=None):  # type: (int, Any
     return symbols, 2**30 - 2**30 % len(widths), encode
 
 
-def or_missing(inner, extra, cuts, among, period, zero=0):  # type: (Encoder, bool, Any, int, int, Any) -> Encoder
+def or_missing(inner, extra, cuts, among, period, zero=0):  # type: (Any, bool, Any, int, int, Any) -> Any
     # A missing value is None. The inner encoder then reads `zero`, so that it takes the same steps.
     symbols, slots, encode_inner = inner
     last = symbols + extra - 1
     _check(period != 1 and among <= symbols > len(cuts) and cuts == sorted(cuts), "or_missing")
 
-    def encode(value, slot, draw):  # type: (Any, int, Draw) -> int
+    def encode(value, slot, draw):  # type: (Any, int, Any) -> Any
         drawn, missing = draw(32), value is None
         own = encode_inner((value, zero)[missing], (slot - slot // period) % slots if period else slot, draw)
         stand_in = _count_below(cuts, drawn + 1) if cuts else drawn * (among or symbols) >> 32
@@ -226,7 +222,7 @@ def or_missing(inner, extra, cuts, among, period, zero=0):  # type: (Encoder, bo
     return last + 1, min(slots * (period or 1), 2**31), encode
 
 
-def respond(own, symbols, width, threshold, draw):  # type: (int, int, int, int, Draw) -> int
+def respond(own, symbols, width, threshold, draw):  # type: (int, int, int, int, Any) -> int
     # Randomised response. Each symbol is sent with chance threshold / 2^width, and `own` takes all that is left.
     drawn = draw(width) // threshold if threshold else symbols
     return (min(max(own, 0), symbols - 1), drawn)[drawn < symbols]
@@ -358,9 +354,10 @@ or_missing inner:o extra:b cuts:I among:i period:i:0:1024
 _TYPES = {"i": int, "l": str, "f": float, "s": str, "b": bool, "o": dict}
 
 
-def _field(given, layout):  # type: (Json, str) -> Any
+def _field(given, layout):  # type: (Any, str) -> Any
     name, kind, least, most = (layout + ":::").split(":")[:4]
-    value, letter = given.get(name, ()), kind[0].lower()
+    value = given.get(name, ())
+    letter = kind[:1].lower()  # MicroPython would add kind[0] to its table of names, which grows by 3 KiB at a time.
     if value is None and "?" in kind:
         return None
     entries = [value] if letter in kind else value
@@ -380,7 +377,7 @@ def _fields(given, kind):  # type: (Any, str) -> Any
     return [_field(given, layout) for layout in layouts]
 
 
-def _only(given, name):  # type: (Json, str) -> Any
+def _only(given, name):  # type: (Any, str) -> Any
     # The kind of a space or an encoder, and its fields.
     _check(len(given) == 1, name)
     kind = min(given)
@@ -393,7 +390,7 @@ def _size(listed, other, labels, cuts=None):  # type: (int, bool, Any, Any) -> i
     return listed + other
 
 
-def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Any
+def _encoder(given, reads, size, seed):  # type: (Any, str, int, Any) -> Any
     # `reads` names the encoders that fit the space. Those of categories and strings start with its size.
     kind, fields = _only(given, "encoder")
     _check(kind in reads.split() and size in (0, fields[0]), "encoder")
@@ -407,7 +404,7 @@ def _encoder(given, reads, size, seed):  # type: (Json, str, int, Any) -> Any
 class Question:
     # `loss` is its epsilon in billionths, or None if it has no privacy. In a survey, `salt` renews a prefix's seed.
 
-    def __init__(self, given, salt=""):  # type: (Json, str) -> None
+    def __init__(self, given, salt=""):  # type: (Any, str) -> None
         self.name, self.columns, self.group, space, channel = _fields(given, "question")
         kind, space = _only(space, "space")
         fit = category  # type: Any
@@ -427,8 +424,9 @@ class Question:
                 space[:1] = _fields(space[0], "categories")
             size = _size(*space)
         _check(len(self.columns) == len(spaces) and size <= 2**20 + 1, "columns")
-        width, threshold, channel = _field(channel, "width:i"), _field(channel, "threshold:l"), dict(channel)
-        del channel["width"], channel["threshold"]
+        width, threshold = _field(channel, "width:i"), _field(channel, "threshold:l")
+        channel = dict(channel)
+        del channel["width"], channel["threshold"]  # The encoder is left.
         seed = coin(_short_hash("coins %d" % _short_hash(salt + self.name)), 1)
         symbols, slots, encode = encoder = _encoder(channel, reads, size, salt and seed)
         _check(slots <= 2**30 and width in (16, 32, 64) and threshold * max(symbols, 2) <= 1 << width, "channel")
@@ -437,7 +435,7 @@ class Question:
         self.slots, self.bits = slots, _bit_length(symbols - 1)
         self.loss = symbols - 1 and loss_of((1 << width) - (symbols - 1) * threshold, threshold) if threshold else None
 
-    def answer(self, values, slot, draw=private_draw):  # type: (Any, int, Draw) -> int
+    def answer(self, values, slot, draw=private_draw):  # type: (Any, int, Any) -> int
         # The noisy symbol for these raw values, one for each column.
         fit, spaces, encode, missing, symbols, width, threshold = self._steps
         try:
@@ -484,25 +482,21 @@ class Card:
 
     def asked(self, period, number):  # type: (int, int) -> Any
         # The device's question in this period and its slot, or None.
-        collect()
+        if self.periods_to_turn(period, number):
+            return None
         key, questions = self._rota[0], loads(self._text)["questions"]
         entry = questions[coin(coin(key, 1 + period), number) % len(questions)]
-        if entry is None or self.periods_to_turn(period, number):
-            return None
         del questions  # To make room.
         collect()
-        question = Question(entry, "%d %d " % (key, period) if self.every else "")
-        return question, slot_of(number, question.slots, coin(key, 2**41 + period), question.slots, 1)
+        question = entry and Question(entry, "%d %d " % (key, period) if self.every else "")
+        return question and (question, slot_of(number, question.slots, coin(key, 2**41 + period), question.slots, 1))
 
 
 # Sealing. A *context* is a card's digest and the period. No state enters a nonce, so no restore can repeat one.
 
 
-def _xor(one, two):  # type: (Any, Any) -> bytes
-    mixed = bytearray(one)
-    for place in range(len(one)):
-        mixed[place] ^= two[place]
-    return bytes(mixed)
+def _xor(data, key):  # type: (Any, Any) -> bytes
+    return bytes(a ^ b for a, b in zip(data, key))
 
 
 try:
@@ -613,7 +607,7 @@ def _load(folder, version):  # type: (str, int) -> Any
     return state
 
 
-def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
+def ledger(folder, name):  # type: (str, str) -> Any
     # Make a change in the body of `for state, home in ledger(...)`. When the loop ends, it is on disk. The body runs
     # again after a clash with another writer, and must not then do its work twice.
     #
@@ -628,6 +622,7 @@ def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
             state = _load(folder, version)
             check = _hash(dumps(state))
             yield state, state.setdefault(name, {"answered": [], "waiting": []})
+            collect()
             text = dumps(state).encode()
             if _hash(text) != check:
                 os.mkdir(draft, *_PRIVATE)
@@ -646,7 +641,7 @@ def ledger(folder, name):  # type: (str, str) -> Iterator[tuple[Json, Json]]
             return
 
 
-def _left(state, now):  # type: (Json, int) -> int
+def _left(state, now):  # type: (Any, int) -> int
     left = state["budget"]  # type: int
     for date, loss in zip(state["dates"], state["losses"]):
         if date >= now - state["per"]:
@@ -654,7 +649,7 @@ def _left(state, now):  # type: (Json, int) -> int
     return left
 
 
-def _charge(state, loss, now):  # type: (Json, int, int) -> None
+def _charge(state, loss, now):  # type: (Any, int, int) -> None
     dates, losses = state["dates"], state["losses"]
     if loss:
         dates.append(_NEVER)
@@ -697,23 +692,27 @@ def _try(step, *arguments):  # type: (Any, *object) -> str
     return ""
 
 
-def _talk(config, carrier, request, deadline):  # type: (Json, str, bytes, int) -> Any
+def _talk(config, carrier, request, deadline):  # type: (Any, str, bytes, int) -> Any
     # Send to each address of the referee's until one replies: with a datagram, or with a stream to its end.
     import socket
 
     url = match(r"(\w+://)?\[?(.*?)\]?(:(\d+))?(/|$)", config[carrier])  # type: Any
-    scheme, host, _, port, _ = map(url.group, range(1, 6))
-    stream, secure, found = carrier == "http", carrier == "http" and scheme != "http://", []
-    kind, failure = socket.SOCK_STREAM if stream else socket.SOCK_DGRAM, OSError("cannot find " + host)
+    scheme, host, port = map(url.group, (1, 2, 4))
+    stream = carrier == "http"
+    secure = stream and scheme != "http://"
+    kind = socket.SOCK_STREAM if stream else socket.SOCK_DGRAM
+    found, failure = [], OSError("cannot find " + host)
 
     def look_up():  # type: () -> None
         try:
-            found.extend(socket.getaddrinfo(host, int(port or (80, 443)[secure]), 0, kind))
+            found.extend(socket.getaddrinfo(host, int(port or (443 if secure else 80)), 0, kind))
         except (OSError, ValueError):
             return
 
     try:  # A look-up has no timeout of its own.
-        thread = __import__("threading").Thread(target=look_up, daemon=True)
+        from threading import Thread
+
+        thread = Thread(target=look_up, daemon=True)
         thread.start()
         thread.join(_wait(deadline))
     except (ImportError, TypeError, RuntimeError):  # A board has no such threads, nor has CPython as it exits.
@@ -775,7 +774,7 @@ def _exchange(link, request, stream, deadline):  # type: (Any, bytes, bool, int)
             _check(done and len(reply) < 2**22, "the reply")
 
 
-def _http(config, call, headers, body, deadline):  # type: (Json, str, str, bytes, int) -> Any
+def _http(config, call, headers, body, deadline):  # type: (Any, str, str, bytes, int) -> Any
     # The body of the reply, or None if it is unchanged. HTTP/1.0 spares us chunks. An error has the status.
     host, _, path = (config["http"].split("//")[-1].rstrip("/") + "/v1/" + call).partition("/")
     head = "%s /%s HTTP/1.0\r\nHost: %s\r\nContent-Length: %d\r\n%s\r\n"
@@ -791,18 +790,25 @@ def _http(config, call, headers, body, deadline):  # type: (Json, str, str, byte
 # The device
 
 
-def _names(given):  # type: (Any) -> Json
+def _names(given):  # type: (Any) -> Any
     names = [given] if isinstance(given, str) else list(given)
     return dict(zip(map(_name_key, names), names))
 
 
-def _identity(given):  # type: (Any) -> Json
+def _identity(given):  # type: (Any) -> Any
     _check(type(given) is dict and len(unhexlify(_field(given, "key:s"))) == 16, "key")
     return {"number": _field(given, "number:i:16777216:4294967295"), "key": given["key"]}
 
 
+def _system_time():  # type: () -> Any
+    return time() + 946684800 * (gmtime(0)[0] == 2000)  # Some boards count from 2000.
+
+
 class Device:
-    """One person's device. `file` is a provisioned file or an invite.json, and `state` a folder for its ledger."""
+    """One person's device. `file` is a provisioned file or an invite.json, and `state` a folder for its ledger.
+
+    `record` values, and then `flush`. Or carry `packets()` yourself, and `acknowledge` their receipts.
+    """
 
     # It spends at most `budget` of epsilon in its life or, with `per`, in any stretch that long, such as "28d". The
     # ledger keeps both, and a new one has 8 for life. It answers about the `columns` that it offers, or else about any.
@@ -826,7 +832,7 @@ class Device:
         allow_exact=False,  # type: bool
         max_bits=64,  # type: int
         via=None,  # type: str | None
-        clock=None,  # type: Callable[[], float] | None
+        clock=None,  # type: Any
     ):  # type: (...) -> None
         collect()
         _check(budget is None or (type(budget) in (int, float) and 0 <= budget <= UNITS), "budget")
@@ -849,17 +855,18 @@ class Device:
             _check(type(config) is dict and config.get("format") == 1, "format")
             token = config.get("token")
             own = {} if token else _identity(config)
-            name = _hash(_field(config, "referee:s") + own.get("key", ""))[:8].hex()
+            name = str(_short_hash(_field(config, "referee:s") + own.get("key", "")))
             carriers = list(filter(config.get, [via] if via else ["udp", "http"]))
             _check(not token or config.get("http"), "http, by which an invite enrols,")
             _check(not via or (carriers and via in ("udp", "http")), "via")
             cards = "\n".join(config.pop("cards", []) + [""])
         except (TypeError, ValueError) as error:
             raise ValueError("cannot use %s as a device's JSON file or invite: %s" % (file, error)) from None
-        self._config, self._token, self._carriers, self._clock = config, token, carriers, clock
+        self._config, self._token, self._carriers, self._now = config, token, carriers, clock or _system_time
         self._edit = lambda: ledger(folder, name)  # type: Any
-        self._cache, self._invite = "%s/cards-%d" % (folder, _short_hash(name + cards)), _short_hash(token or name)
-        self._values = {}  # type: Json
+        self._cache = "%s/cards-%s-%d" % (folder, name, _short_hash(cards))
+        self._invite = _short_hash(token or name)
+        self._values = {}  # type: Any
         self.refusals = []  # type: Any
         self.error = ""
         for terms, home in ledger(folder, name):
@@ -871,15 +878,14 @@ class Device:
         if self._card_lines() is None:
             self._hold(cards.encode())
 
-    def record(_self, *tables, **values):  # type: (*Json, **object) -> None
-        """Keep the newest values, in memory. None withdraws one."""
-        # A column may be called "self".
+    def record(_self, *tables, **values):  # type: (*Any, **object) -> None
+        # Keep the newest values, in memory. None withdraws one. A column may be called "self".
         for table in tables + (values,):
             if isinstance(table, dict):
                 _self._values.update(table)
 
     def flush(self, timeout=2):  # type: (float) -> bool
-        """Fetch the cards, answer what is due, and send. True once all is acknowledged."""
+        # Fetch the cards, answer what is due, and send. True once all is acknowledged.
         deadline = _ticks() + int(min(timeout, 10**6) * _SECOND)
         carriers, pause = self._carriers, _SECOND // 4
         parts = 1 + ("udp" in carriers)  # UDP may work where HTTP does not, so it is left half the time.
@@ -909,7 +915,7 @@ class Device:
         return not (waiting or (no_cards and self._token))
 
     def packets(self):  # type: () -> list[bytes]
-        """Answer what is due, with no network. It gives the list of unacknowledged packets."""
+        # Answer what is due, with no network. It gives the list of unacknowledged packets.
         now = self._now()
         for state, home in self._edit():
             self.refusals, held, begun = [], set(), set()
@@ -923,6 +929,7 @@ class Device:
                 period = card.every and int(now) // card.every
                 if period >= card.first and card.mark not in begun:
                     begun.add(card.mark)
+                    collect()
                     self._answer(state, home, card, period, now)
             for entry in waiting:
                 if entry[2] not in held:
@@ -933,29 +940,32 @@ class Device:
         return self._waiting()
 
     def acknowledge(self, receipt):  # type: (bytes) -> int | None
-        """Take a receipt. It gives the verdict, or None if it is for no waiting packet."""
+        # Take a receipt. It gives the verdict, or None if it is for no waiting packet.
         verdict = None
         for _, home in self._edit():
-            for entry in home["waiting"][:]:
+            waiting = home["waiting"]
+            for entry in waiting[:]:
                 if is_receipt(unhexlify(home["key"]), unhexlify(entry[1]), unhexlify(entry[0]), bytes(receipt)):
                     verdict = receipt[6]
                     if verdict != EARLY:
-                        home["waiting"].remove(entry)
+                        waiting.remove(entry)
             if verdict:
                 self.error = "a packet got verdict %d (1 late, 2 malformed, 3 not asked, 4 revoked, 5 early)" % verdict
             if verdict == REVOKED:
-                home["revoked"], home["waiting"] = self._invite, []
+                home["revoked"] = self._invite
+                waiting.clear()
         return verdict
 
     @property
     def left(self):  # type: () -> float
-        """The epsilon that the device may still spend now."""
+        # The epsilon that the device may still spend now.
         return max(0, _left(next(self._edit())[0], int(self._now()))) / UNITS
 
     @property
     def next_turn(self):  # type: () -> float | None
-        """The seconds until a later period gives the device a turn in a survey, or None."""
-        now, number, waits = self._now(), next(self._edit())[1].get("number"), []
+        # The seconds until a later period gives the device a turn in a survey, or None.
+        now, waits = self._now(), []
+        number = next(self._edit())[1].get("number")
         for card in self._cards([]):
             every = card.every
             if every and number and now >= _EARLIEST:
@@ -964,16 +974,12 @@ class Device:
         return min(waits) if waits else None
 
     def opt_out(self, out=True):  # type: (bool) -> None
-        """Send nothing more from this folder, until `opt_out(False)`."""
+        # Send nothing more from this folder, until `opt_out(False)`.
         for state, home in self._edit():
             state["out"] = bool(out)
             home["waiting"] *= not out
 
-    def _now(self):  # type: () -> Any
-        # Some boards count from 2000.
-        return self._clock() if self._clock else time() + 946684800 * (gmtime(0)[0] == 2000)
-
-    def _stopped(self, state, home):  # type: (Json, Json) -> Any
+    def _stopped(self, state, home):  # type: (Any, Any) -> Any
         return state.get("out") or home.get("revoked") == self._invite
 
     def _waiting(self):  # type: () -> list[bytes]
@@ -997,7 +1003,7 @@ class Device:
                 refusals.append("a card is refused: %s" % error)
         return cards
 
-    def _answer(self, state, home, card, period, now):  # type: (Json, Json, Card, int, int) -> None
+    def _answer(self, state, home, card, period, now):  # type: (Any, Any, Card, int, int) -> None
         every, mark, number, answered = card.every, card.mark, home["number"], home["answered"]
         end, last = (period + 1) * every or card.closes, dict(answered).get(mark, -1)
         # A study is answered once. A survey never goes back before the last period answered, whatever the clock says.
@@ -1015,7 +1021,7 @@ class Device:
             (loss and loss > min(_left(state, int(now)), 20 * UNITS), "more than is left of the budget, or than 20"),
         ):
             if refused:
-                self.refusals.append("%r asks for %s" % (question.name, reason))
+                self.refusals.append("%r asks for %s" % (question.name or question.columns[0], reason))
                 return
         # All is decided, and only now is a value read.
         symbol = question.answer(list(map(self._value, question.columns, (columns, columns))), slot)

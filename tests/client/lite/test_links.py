@@ -26,6 +26,19 @@ device.record(os="label 57", ram=8, startup=812)
 started = time.time()
 print(device.flush(float(sys.argv[3])), time.time() - started, device.error, device.refusals)
 """
+MONTHS = """
+import sys, time, micropython, fewbits_lite
+now = time.time()
+device = fewbits_lite.Device(sys.argv[1], sys.argv[2], per="70d", clock=lambda: now)
+device.record(os="operating system 057", ram="7,5", startup=812)
+micropython.qstr_info()
+for day in range(80):
+    now += 86400
+    device.packets()
+    assert not device.refusals, device.refusals
+micropython.qstr_info()
+print(device.left)
+"""
 QUESTIONS = {
     "os": {"domain": [f"label {place}" for place in range(100)]},
     "ram": {"task": "mean", "range": [0, 64]},
@@ -113,6 +126,20 @@ async def test_micropython_answers_each_question_of_a_survey_in_a_small_heap(uns
         if await answered(hub) == 3:
             return
     pytest.fail("a question was never answered")
+
+
+async def test_micropython_answers_for_months_with_long_labels_in_a_small_heap(unstarted):
+    """Its ledger fills up. It adds to no table of names, since a heap in use may have no room for a larger one."""
+    hub = await unstarted.start(**PORTS)
+    questions = QUESTIONS | {"os": {"domain": [f"operating system {place:03}" for place in range(100)]}}
+    questions = {name: keys | {"epsilon": 0.1} for name, keys in questions.items()}
+    await hub.analyst.open(Survey(name="app", every="1d", budget=8, per="70d", users=50000, question=questions))
+    await hub.analyst.provision(1, hub.folder / "devices")
+    subprocess.run([program("mpy-cross"), "-o", hub.folder / "fewbits_lite.mpy", SOURCE], check=True)
+    command = "-X", "heapsize=64k", "-c", MONTHS, hub.folder / "devices" / "device-1.json", hub.folder / "device"
+    before, after, left = run_on("micropython", *command, library=hub.folder).splitlines()
+    assert before == after
+    assert float(left) < 1.5
 
 
 @contextmanager

@@ -174,6 +174,12 @@ def test_a_number_that_no_packet_can_carry_is_named(tmp_path, number):
         lite.Device(provisioned(tmp_path, study(), number=number), tmp_path / "state")
 
 
+def test_a_refusal_of_a_question_with_no_name_gives_its_column(tmp_path):
+    device = device_for(tmp_path, study().text.replace('"name":"os"', '"name":""'), budget=0)
+    assert device.packets() == []
+    assert device.refusals[0].startswith("'os' asks")
+
+
 def test_a_packet_that_was_not_stored_leaves_the_verdict_as_the_error(tmp_path):
     device = device_for(tmp_path, study())
     device.acknowledge(receipt(study(), *device.packets(), lite.LATE))
