@@ -13,7 +13,7 @@ from benchmarks.fits.fitting import Fit, Rng, curve, optimum
 from benchmarks.samples import resolved
 from fewbits.protocols.base.arrays import Floats
 from fewbits.protocols.choice import choose
-from fewbits.protocols.stats.distribution import smooth
+from fewbits.protocols.stats.distribution import answers, smooth
 from fewbits.protocols.stats.distribution.forecast import rehearsal_of
 from fewbits.protocols.study.resolved import Resolved
 from fewbits.protocols.tasks.density import protocols, series
@@ -70,6 +70,7 @@ def refit(rng: Rng) -> Iterator[Fit]:
     yield optimum(smooth, "_TILT_SPREAD", (0.05, 1), one_round, tolerance=0.08)
     yield optimum(smooth, "_FAMILY_TRUST", (0.05, 1), one_round, tolerance=0.08)
     yield optimum(smooth, "_OWN_TRUST", (0.5, 4), one_round, tolerance=0.08)
+    yield optimum(answers, "_CAUTION", (1, 3), one_round, tolerance=0.08)
     yield optimum(protocols, "_BIN_GROWTH", (0.5, 0.85), one_round, tolerance=0.08)
     yield optimum(protocols, "_ON_VALUES", (0.2, 0.8), partial(loss, "adaptive-bins"), tolerance=0.08)
     yield optimum(series, "_TEMPERATURE", (1, 2, 6, 12), partial(loss, "smooth-bins"), tolerance=0.05)

@@ -59,14 +59,18 @@ class ShiftedBins:
         return isinstance(space, Numbers) and space.columns == 1
 
     def encode(self, values: Array, slots: Array, randomness: Randomness) -> Array:
-        place = values.astype(np.float64).clip(self.knots[0], self.knots[-1])
+        place = values.astype(np.float64, copy=False).clip(self.knots[0], self.knots[-1])
         passed = np.zeros(len(place), np.uint8)
         for knot in self.knots[1:-1]:  # Faster than a binary search, and its time does not depend on the value.
             passed += (place > knot).view(np.uint8)
         piece, ranks = passed.astype(np.intp), self.ranks.astype(np.int32)
-        place -= self.knots.take(piece)
-        place /= np.diff(self.knots).take(piece)
-        place *= np.diff(ranks).astype(np.float64).take(piece)
-        gaps = np.maximum(np.ceil(place, out=place).astype(np.int32) + ranks.take(piece) - 1, 0)
-        symbols: Array = (gaps + (self.shifts - 1) - slots.astype(np.int32)) // self.shifts
+        place -= self.knots.take(piece, mode="wrap")  # No piece wraps, but this mode is the fastest.
+        place /= np.diff(self.knots).take(piece, mode="wrap")
+        place *= np.diff(ranks).astype(np.float64).take(piece, mode="wrap")
+        gaps = np.ceil(place, out=place).astype(np.int32)
+        gaps += (ranks - 1).take(piece, mode="wrap")
+        gaps += gaps < 0
+        gaps += self.shifts - 1
+        gaps -= slots.astype(np.int32)
+        symbols: Array = np.floor_divide(gaps, self.shifts, out=gaps)
         return symbols

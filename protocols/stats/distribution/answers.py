@@ -1,7 +1,7 @@
 """From a tally to the answer of either task. Estimates come from the fit, and are moved inside the bounds."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from fewbits.protocols.stats import missing
 from fewbits.protocols.stats.distribution.bounds import Bounds
 from fewbits.protocols.stats.distribution.fit import Fit
 from fewbits.protocols.stats.distribution.records import read_tally
+from fewbits.protocols.stats.distribution.smooth import Smooth, fit_smooth
 from fewbits.protocols.stats.distribution.tally import Tally
 
 GRID = 1024
@@ -26,6 +27,9 @@ _WIDEST = 20  # An interval is never taken for more standard errors than this, h
 _LIKELY = 0.5  # The alpha of an interval inside which a very round number is taken for a tie.
 _VERY_ROUND = 5  # Such a number's last digit counts units of at least so many widths of that interval.
 _NEAR = 0.5  # It is also within so many widths of the fit's quantile.
+_CAUTION = 2.0  # A false bump costs a height far more than it costs a rank. See `make fit-density`.
+_BUMPS_FOR_A_CDF = 64  # More take far longer, and EM puts back most of what they would add.
+_PEAK_MOVE = 0.25  # In cells. Rounding to the nearest cell moves a place by so much on average.
 
 
 def answer_from_tallies(
@@ -64,12 +68,15 @@ def grid_over(bounds: tuple[float, float], points: int) -> Floats:
 
 
 def _quantiles(tally: Tally, q: Levels, alpha: float) -> Answer:
-    levels, fit, bounds = np.atleast_1d(q), Fit.of(tally, trust_ratings=True), Bounds(tally)
+    levels, fit, bounds = np.atleast_1d(q), Fit.of(tally, fit_smooth(tally), trust_ratings=True), Bounds(tally)
     (low, high), likely = bounds.intervals(levels, alpha), bounds.intervals(levels, max(alpha, _LIKELY))
-    fitted = fit.quantiles(levels).clip(low, high)
+    unbounded = fit.quantiles(levels)
+    fitted = unbounded.clip(low, high)
     estimate = np.array([_rounded(tally, *each) for each in zip(fitted.tolist(), *likely, strict=True)]).clip(low, high)
     estimate[levels.argsort()] = np.sort(estimate)
-    return quantile_answer(q, estimate, low, high, _stderr(fit, levels, estimate, low, high))
+    # A tie is too sharp for the fit, which then misses the likely interval, and the estimate hops about inside its own.
+    misfit = np.minimum(np.abs(unbounded - unbounded.clip(*likely)) / 2, (high - low) / math.sqrt(2))
+    return quantile_answer(q, estimate, low, high, np.hypot(_stderr(fit, levels, estimate, low, high), misfit))
 
 
 def _rounded(tally: Tally, fitted: float, low: float, high: float) -> float:
@@ -95,17 +102,18 @@ def _stderr(fit: Fit, levels: Floats, estimate: Floats, low: Floats, high: Float
 
 
 def _density(tally: Tally, alpha: float) -> Answer:
-    fit, labels = Fit.of(tally), grid_over(tally.bounds, GRID)
-    low, high = Bounds(tally).band(labels, alpha)
-    heights, stderr = _heights(fit)
+    cautious, labels = fit_smooth(tally, caution=_CAUTION), grid_over(tally.bounds, GRID)
+    (low, high), (heights, stderr) = Bounds(tally).band(labels, alpha), _heights(tally, cautious)
+    # Caution would cost the CDF detail that later rounds have found.
+    fit = Fit.of(tally, fit_smooth(tally, _BUMPS_FOR_A_CDF) if len(tally.rounds) > 1 else cautious)
     cdf = np.interp(labels, fit.edges, fit.cdf).clip(low, high)
     return Answer(labels=labels.tolist(), estimate=heights, stderr=stderr, cdf=cdf, cdf_low=low, cdf_high=high)
 
 
-def _heights(fit: Fit) -> tuple[Floats, Floats]:
+def _heights(tally: Tally, smooth: Smooth) -> tuple[Floats, Floats]:
     """The smooth fit's mean density in each cell of the grid, and its standard error."""
-    smooth, width = fit.smooth, fit.edges[-1] - fit.edges[0]
-    marks, masses = (fit.edges[smooth.marks] - fit.edges[0]) / width, np.add.reduceat(smooth.masses, smooth.marks[:-1])
+    edges, width = tally.edges, tally.bounds[1] - tally.bounds[0]
+    marks, masses = (edges[smooth.marks] - edges[0]) / width, np.add.reduceat(smooth.masses, smooth.marks[:-1])
     sizes = np.diff(marks).clip(1e-40)
     # In each of the fit's cells the density slopes as the gentler of its two sides does, so that it has no steps.
     sides = np.pad(np.diff(masses / sizes) / (sizes[1:] + sizes[:-1]) * 2, 1, mode="edge")
@@ -120,10 +128,27 @@ def _heights(fit: Fit) -> tuple[Floats, Floats]:
         + slopes[cell] * into * (into - sizes[cell]) / 2
     )
     shares = np.diff(cdf, prepend=0, append=1).clip(0)
-    ends, most = shares[[0, -1]], 2 * MOST_AT_THE_ENDS
-    spilt = ends * (1 - most / max(ends.sum(), most))  # A pile at an end spills into the next cell.
-    shares[[0, -1]] -= spilt
-    shares[[1, -2]] += spilt
     errors = smooth.errors[cell] + (into / sizes[cell])[:, None] * np.diff(smooth.errors, axis=0)[cell]
-    stderr = np.linalg.norm(np.diff(errors, axis=0, prepend=0, append=0), axis=1)
-    return shares * GRID / width, stderr * GRID / width
+    if len(tally.rounds) > 1:
+        errors = np.column_stack([errors, *_peaks_moved(marks, masses, inner)])
+    errors = np.diff(errors, axis=0, prepend=0, append=0)
+    most = 2 * MOST_AT_THE_ENDS
+    spilling = 1 - most / max(shares[0] + shares[-1], most)
+    for each in shares, errors:  # A pile at an end spills into the next cell.
+        each[[1, -2]] += spilling * each[[0, -1]]
+        each[[0, -1]] *= 1 - spilling
+    return shares * GRID / width, np.linalg.norm(errors, axis=1) * GRID / width
+
+
+def _peaks_moved(marks: Floats, masses: Floats, places: Floats) -> Iterator[Floats]:
+    """Two more errors of the CDF at these places, for cuts that differ from run to run.
+
+    The fit's cells follow the cuts, so a peak as narrow as a cell, such as a tie, could have stood to either side.
+    """
+    logs = np.pad(np.log(masses / np.diff(marks).clip(1e-40)), 2, mode="edge")
+    peaked = np.expm1(np.minimum((logs[4:] + logs[:-4]) / 2 - logs[2:-2], 0)) ** 2  # From 0 to 1, for each cell.
+    steps = _PEAK_MOVE * np.pad(np.maximum(peaked[1:], peaked[:-1]), 1)
+    numbers, cdf = np.arange(len(marks)), np.append(0, masses.cumsum())
+    for side in -steps, steps:
+        moved = np.interp(numbers + side, numbers, marks)
+        yield (np.interp(places, moved, cdf) - np.interp(places, marks, cdf)) / math.sqrt(2)

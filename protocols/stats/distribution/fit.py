@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewbits.protocols.base.arrays import Floats
-from fewbits.protocols.stats.distribution.smooth import Smooth, fit_smooth
+from fewbits.protocols.stats.distribution.smooth import Smooth
 from fewbits.protocols.stats.distribution.tally import Tally
 
 _EM_STEPS = 8
@@ -32,9 +32,8 @@ class Fit:
     smooth: Smooth
 
     @classmethod
-    def of(cls, tally: Tally, *, trust_ratings: bool = False) -> "Fit":
+    def of(cls, tally: Tally, smooth: Smooth, *, trust_ratings: bool = False) -> "Fit":
         """With `trust_ratings`, a few whole numbers need only fit as well as the smooth curve does."""
-        smooth = fit_smooth(tally)
         masses, best = _sharpened(tally, smooth.masses, smooth.keep)
         for step in _round_steps(*tally.bounds):
             if (tied := _on_multiples(tally, smooth.masses, step)) is not None:

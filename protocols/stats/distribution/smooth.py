@@ -48,9 +48,10 @@ class Smooth:
     """The error of the CDF at each mark (row) is the sum of these, each times its own standard normal."""
 
 
-def fit_smooth(tally: Tally, most_bumps: int = _MOST_BUMPS) -> Smooth:
+def fit_smooth(tally: Tally, most_bumps: int = _MOST_BUMPS, *, caution: float = 1) -> Smooth:
+    """Bumps are switched on where their squared heights are over `caution` times what noise would give."""
     cells = _Cells(tally, most_bumps)
-    basis, likelihood = _Basis.on(cells), _Likelihood(tally, cells)
+    basis, likelihood = _Basis.on(cells, caution), _Likelihood(tally, cells)
     heights, shared = np.zeros(len(basis.family)), basis.variances
     variances, keep = shared[basis.family], likelihood.allowed(tally.keep[0])
     masses = basis.masses(heights)
@@ -72,6 +73,7 @@ def fit_smooth(tally: Tally, most_bumps: int = _MOST_BUMPS) -> Smooth:
         if step >= _LEAST_STEPS and gain < _SETTLED:
             break
         fixed = 1 - (root**2).sum(axis=1)  # How far the data, and not the prior, fix each height.
+        fixed *= caution  # Noise alone gives squared heights in proportion to this.
         squares = np.bincount(basis.family, heights**2 * shared[basis.family] / variances)
         shared = (squares + _FAMILY_TRUST * basis.variances) / (np.bincount(basis.family, fixed) + _FAMILY_TRUST)
         variances = (heights**2 + _OWN_TRUST * shared[basis.family]) / (fixed + _OWN_TRUST)
@@ -113,13 +115,13 @@ class _Basis(NamedTuple):
     """The prior's, for each family."""
 
     @classmethod
-    def on(cls, cells: _Cells) -> "_Basis":
+    def on(cls, cells: _Cells, caution: float) -> "_Basis":
         # Each end has a term, since values past the range pile up there. One more tilts the density towards being even
         # over the orders of magnitude.
         tilt = np.log1p(_TILT * np.diff(cells.scales[1][0]).clip(0) / cells.widths)
         ends = np.zeros((len(cells.widths), 2))
         ends[0, 0] = ends[-1, 1] = 1
-        families = [(ends, 1.0), (tilt[:, None], _TILT_SPREAD)]
+        families = [(ends, 1 / caution), (tilt[:, None], _TILT_SPREAD)]
         for marks, most in cells.scales:
             middles = (marks[1:] + marks[:-1]) / 2
             for count in most / 2.0 ** np.arange(int(math.log2(most))):

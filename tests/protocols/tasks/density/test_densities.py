@@ -109,3 +109,11 @@ def test_noise_does_not_become_a_spike_at_zero():
     """None of 400 runs passed 3, so a false alarm is rare. With a loose prior on the tilt, one in 12 passed 5."""
     study, rng = fewbits.Study(task="density", range=(0, 1), epsilon=1.0), np.random.default_rng(4)
     assert max(fewbits.run(study, rng.random(3000), seed=seed).estimate[:4].max() for seed in range(30)) < 5
+
+
+def test_the_stderr_of_adaptive_heights_allows_for_a_tie_that_falls_to_either_side():
+    """The ratio is about 1, so a false alarm is rare. From the fit's curvature alone it is about 6."""
+    study, rng = fewbits.Study(task="density", range=(0, 100), bits=3, model="sequential"), np.random.default_rng(5)
+    results = [fewbits.run(study, rng.choice([39.673, 42.673], 3000), seed=seed) for seed in range(8)]
+    spread = np.var([result.estimate for result in results], axis=0, ddof=1).mean()
+    assert spread < 2.5**2 * np.mean([result.stderr**2 for result in results])

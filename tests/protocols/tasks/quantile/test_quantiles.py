@@ -128,3 +128,11 @@ def test_stray_answers_do_not_fill_an_empty_tail_at_a_large_epsilon():
         for seed in range(12)
     ]
     assert 0.8 < np.median(estimates) / np.exp(6.5 + 0.6 * 1.645) < 1.25  # Over four standard errors each way.
+
+
+def test_the_stderr_allows_for_an_estimate_that_hops_about_a_narrow_peak():
+    """The ratio is under 1, so a false alarm is rare. From the smooth fit alone it is up to 11."""
+    study, rng = fewbits.Study(task="quantile", q=[0.25, 0.9], range=(0, 100), epsilon=4.0), np.random.default_rng(5)
+    results = [fewbits.run(study, rng.normal(57.13, 0.03, 20_000), seed=seed) for seed in range(12)]
+    spread = np.var([result.estimate for result in results], axis=0, ddof=1)
+    assert (spread < 2**2 * np.mean([result.stderr**2 for result in results], axis=0)).all()
