@@ -14,8 +14,9 @@ PYTHONS ?= $(PYTHON)
 demo: $(READY)
 	$(BIN)/fewbits demo
 
+# Idle BLAS threads spin, and would take the cores from the two workers.
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
