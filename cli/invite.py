@@ -35,6 +35,9 @@ def issue(
       fewbits invite issue --devices 50 --out lab.toml --referee hub/analyst.toml
       fewbits invite issue --devices 50000 --out invite.json --referee hub/analyst.toml
     """
+    from fewbits.client.analyst import check_new_invite
+
+    check_new_invite(out)
     invite, _ = as_analyst(referee, lambda analyst: analyst.invite(devices, out))
     print_records(invite, as_json)
 

@@ -44,6 +44,11 @@ class UnreachableError(StudyError):
     """The referee did not answer. It may later."""
 
 
+def check_new_invite(out: Path) -> None:
+    if out.exists():
+        raise InputError(f"{out} exists, and may hold the only copy of a token; name a new file")
+
+
 class Analyst:
     """Use it in `async with`. `referee` is the analyst.toml that the referee wrote."""
 
@@ -226,8 +231,7 @@ class Analyst:
             return Invite.of(await self._stub.RevokeInvite(wire.InviteId(id=invite), metadata=self._token))
 
     async def _invite_to(self, out: Path, devices: int) -> tuple[Invite, Credentials]:
-        if out.exists():
-            raise InputError(f"{out} exists, and may hold the only copy of a token; name a new file")
+        check_new_invite(out)
         carriers = await self._carriers() if out.suffix.lower() == ".json" else None
         if carriers and not carriers.http:
             raise InputError(

@@ -14,11 +14,13 @@ from fewbits.protocols.channels import matrix
 from fewbits.protocols.spaces import categories
 from fewbits.protocols.survey.rota import MAX_CYCLE
 from fewbits.referee import admission, server
+from fewbits.referee.links import carriers, http, http_connections, inbox, mqtt_packets
 from fewbits.runtime import credentials, files, grpc_settings
+from fewbits.runtime.carriers import MAX_BODY_BYTES, MAX_PROVISIONED
 from fewbits.runtime.workers import MAX_PROCESSES
 
 PAGE = ROOT / "docs" / "limits.md"
-UNITS = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}
+UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 FIGURES = {
     "categories, listed or inferred": [limits.MAX_CATEGORIES],
     "one label": [MAX_LABEL],
@@ -58,12 +60,20 @@ FIGURES = {
     "a study as it is sent": [grpc_settings.MAX_STUDY_BYTES],
     "a column's name": [grpc_settings.MAX_COLUMN_CHARACTERS],
     "processes of a gateway or a run": [MAX_PROCESSES],
+    "the body of `POST /v1/packets`": [MAX_BODY_BYTES],
+    "a request's headers": [http._MAX_HEADERS, http._MAX_HEADER_BYTES],
+    "enrolment over HTTP": [http.MAX_ENROLMENT_BYTES],
+    "HTTP connections": [carriers.MAX_HTTP_CONNECTIONS],
+    "a slow or idle HTTP connection": [http_connections.REQUEST_SECONDS, http_connections.CROWDED_SECONDS],
+    "packets that wait for the disk": [inbox.MAX_WAITING],
+    "the last part of a packet's MQTT topic": [mqtt_packets.MAX_NAME_CHARACTERS],
+    "devices of one `invite provision`": [MAX_PROVISIONED],
 }
 
 
 def test_every_figure_on_the_page_is_its_constant():
     rows = re.findall(r"^\| (?!what )(.+?) \| (.+) \|$", PAGE.read_text(), re.MULTILINE)
-    figure = re.compile(r"(?<!UTF-)(\d[\d,]*) ?([MG]iB)?")
+    figure = re.compile(r"(?<!UTF-)(\d[\d,]*) ?([KMG]iB)?")
     stated = {
         what: [int(digits.replace(",", "")) * UNITS[unit] for digits, unit in figure.findall(limit)]
         for what, limit in rows
