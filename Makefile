@@ -14,9 +14,9 @@ PYTHONS ?= $(PYTHON)
 demo: $(READY)
 	$(BIN)/fewbits demo
 
-# Many tests wait on processes and sockets, so two cores keep four workers busy. Idle BLAS threads would spin.
+# Idle BLAS threads spin, and would take the cores from the two workers.
 test: $(READY)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
